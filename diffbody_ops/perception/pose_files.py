@@ -55,6 +55,9 @@ def read_json(data: bytes | str, size: Size | None = None) -> list[list[Keypoint
             "over several files."
         )
     try:
+        if isinstance(data, bytes):
+            # Only names can hold other letters than ASCII, so an editor's code page does no harm.
+            data = data.decode(json.detect_encoding(data), "surrogateescape")
         value = json.loads(data)
     except RecursionError:
         raise _too_deep() from None
