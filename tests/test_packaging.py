@@ -9,6 +9,7 @@ from comfy_host import COMFYUI, ROOT, host_environment
 
 LAYERS = "core perception body fitting texture editing rendering refinement".split()  # noqa: SIM905
 HOST_MODULES = {path.stem for path in COMFYUI.iterdir()}
+COMMAND_ONLY = ("imagecodecs", "tifffile")
 METHOD = sorted((ROOT / "diffbody_ops").rglob("*.py"))
 
 
@@ -21,9 +22,11 @@ def imports(path):
             yield statement.level, (statement.module or statement.names[0].name).split(".")[0]
 
 
-def test_the_registry_and_the_manager_install_the_same_packages():
+def test_the_wheel_needs_what_the_manager_installs_and_the_commands_codecs():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert project["dependencies"] == (ROOT / "requirements.txt").read_text().split()
+    for_nodes = [line for line in project["dependencies"] if not line.startswith(COMMAND_ONLY)]
+    assert for_nodes == (ROOT / "requirements.txt").read_text().split()
+    assert len(project["dependencies"]) == len(for_nodes) + len(COMMAND_ONLY)
     assert not [line for line in project["dependencies"] if "==" in line or "<" in line]
 
 
@@ -35,7 +38,7 @@ def test_the_requirements_are_exactly_what_the_method_imports():
     owners = packages_distributions()
     used = {plain(owners[name][0]) for name in modules - sys.stdlib_module_names}
     required = set(map(plain, (ROOT / "requirements.txt").read_text().split()))
-    assert used == required | {"pillowheif"}
+    assert used == required | {"pillowheif", *COMMAND_ONLY}
 
 
 def test_the_method_runs_without_the_host_and_each_layer_imports_only_those_above():

@@ -11,7 +11,7 @@ from typing import Any
 from .. import options
 from ..core.errors import DiffBodyError
 from ..options import Option
-from .files import DEFAULT_QUALITY, FORMATS
+from .writing import DEFAULT_QUALITY, FORMATS
 
 QUALITY = Option(
     "quality", DEFAULT_QUALITY, "Of JPEG and WebP. At 100, WebP is lossless.", (1, 100, 1)

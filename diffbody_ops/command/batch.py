@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -13,13 +14,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PIL import Image
-from torch import Tensor
 from tqdm import tqdm
 
 from .. import options, steps
 from ..core.errors import DiffBodyError
 from ..core.limits import check_batch
-from ..core.pixels import resize
 from ..core.weights import default_models
 from ..editing.canvas import leaves_canvas
 from ..editing.report import report
@@ -29,9 +28,12 @@ from ..perception import networks
 from ..rendering.alpha import edited_alpha
 from ..rendering.render import render
 from ..texture.avatar import Avatar
-from .files import HEIC_SUFFIXES, Picture, read_picture, write_picture, write_text
+from .companions import as_background, as_mask
 from .outputs import Naming, Output, plan_outputs
+from .picture import Picture
 from .poses import PoseFiles, PoseJson
+from .reading import HEIC_SUFFIXES, read_picture
+from .writing import check_writable, write_picture, write_text
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,8 @@ class Batch:
             with _naming(arguments.keypoints):
                 self.keypoints = PoseJson(arguments.keypoints)
         self.background = _extra(arguments.background)
-        self.person_mask = _extra(arguments.person_mask)
-        self.carried_mask = _extra(arguments.carried_mask)
+        self.person_mask = _extra(arguments.person_mask, is_mask=True)
+        self.carried_mask = _extra(arguments.carried_mask, is_mask=True)
 
     def _variants(self) -> Iterator[Variant]:
         values = vars(self.arguments)
@@ -102,6 +104,7 @@ class Batch:
         if len(work) < len(self.photos) and self.variants:
             _say(f"Skipped {len(self.photos) - len(work)} photos whose results exist.")
         if work:
+            check_writable(work[0][1][0].picture.parent)
             self._download()
         total = len(work) * len(self.variants)
         with tqdm(total=total, unit="picture", disable=None, leave=False) as bar:
@@ -144,10 +147,10 @@ class Batch:
     def _avatar(self, picture: Picture) -> Avatar:
         size = picture.image.shape[1], picture.image.shape[0]
         people = self.keypoints.frames(size)[0] if self.keypoints else []
-        evidence = Evidence(mask=_as_mask(self.person_mask, size), people=people)
+        evidence = Evidence(mask=as_mask(self.person_mask, size, "--person-mask"), people=people)
         body = steps.fit_photo(picture.image, picture.alpha, self.models, self.settings, evidence)
-        carried = _as_mask(self.carried_mask, size)
-        background = self.background.image if self.background else None
+        carried = as_mask(self.carried_mask, size, "--carried-mask")
+        background = as_background(self.background, picture)
         return steps.dress(body, vars(self.arguments), background, carried)
 
     def _write(self, avatar: Avatar, picture: Picture, output: Output) -> None:
@@ -159,7 +162,8 @@ class Batch:
         if output.report:
             write_text(json.dumps(report(avatar), indent=2) + "\n", output.report)
         if output.overlay:
-            write_picture(Picture(draw_overlay(avatar.body)), output.overlay)
+            overlay = draw_overlay(avatar.body)
+            write_picture(Picture(overlay, colour=picture.colour), output.overlay)
         _say(str(output.picture), error=False)
         if leaves_canvas(avatar):
             _say(f"{output.picture}: {steps.LEAVES_CANVAS}")
@@ -190,30 +194,22 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _pictures(path: Path) -> list[Path]:
-    if not path.is_dir():
+    if not os.path.isdir(path):  # noqa: PTH112 - Path's raises for a name that is too long
         return [path]
     suffixes = {s for s, kind in Image.registered_extensions().items() if kind in Image.OPEN}
     found = sorted(
         file
         for file in path.iterdir()
-        if file.suffix.lower() in suffixes.union(HEIC_SUFFIXES) and not file.name.startswith(".")
+        if file.suffix.lower() in suffixes.union(HEIC_SUFFIXES)
+        and not (file.name.startswith(".") or file.is_dir())
     )
     if not found:
         raise DiffBodyError(f"{path} holds no pictures. Name a folder that does, or the photos.")
     return found
 
 
-def _extra(path: Path | None) -> Picture | None:
+def _extra(path: Path | None, is_mask: bool = False) -> Picture | None:
     if path is None:
         return None
     with _naming(path):
-        return read_picture(path)
-
-
-def _as_mask(picture: Picture | None, size: tuple[int, int]) -> Tensor | None:
-    """A cut-out's alpha, or else the picture's brightness."""
-    if picture is None:
-        return None
-    if picture.alpha is not None and picture.alpha.amin() < 1:
-        return resize(picture.alpha, size)
-    return resize(picture.image.mean(-1), size)
+        return read_picture(path, is_mask)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
 
 from ..core.errors import DiffBodyError
-from .files import FORMATS
+from .writing import FORMATS
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Output:
 
     @property
     def exists(self) -> bool:
-        return all(path.is_file() for path in self.files)
+        # Unlike Path's, this one does not raise for a name that is too long.
+        return all(map(os.path.isfile, self.files))
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def plan_outputs(
 
     plan = [[output(photo, label) for label in labels] for photo in photos]
     protected = {_identity(path): path for path in (*photos, *inputs)}
-    makers: dict[str, Path] = {}
+    makers: dict[Hashable, Path] = {}
     for photo, outputs in zip(photos, plan, strict=True):
         for path in (path for each in outputs for path in each.files):
             key = _identity(path)
@@ -95,6 +97,18 @@ def _names_a_file(naming: Naming, results: int) -> bool:
     return True
 
 
-def _identity(path: Path) -> str:
-    """Equal for two paths that are one file on any of the common file systems."""
-    return unicodedata.normalize("NFC", str(path.resolve())).casefold()
+def _identity(path: Path) -> Hashable:
+    """Equal for two paths that are one file on any of the common file systems.
+
+    Hard links count as two, since a result takes over a name and writes into no old file.
+    """
+    real = Path(os.path.realpath(path))
+    # One folder may be mounted in two places. Some drives give no file numbers.
+    with suppress(OSError):
+        if (folder := real.parent.stat()).st_ino:
+            return folder.st_dev, folder.st_ino, _plain(real.name)
+    return _plain(str(real))
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

@@ -15,7 +15,7 @@ from ..fitting.fit import Evidence, FitSettings
 from ..perception.pose_files import read_json
 from ..perception.skeleton_picture import is_skeleton_picture, read_skeleton_picture
 from ..steps import PoseSource, fit_photo, pick_person
-from .files import read_picture
+from .reading import read_picture
 
 Size = tuple[int, int]
 _ANY_SIZE = (1024, 1024)

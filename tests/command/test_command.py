@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,8 @@ from comfy_host import EXAMPLE, ROOT
 from diffbody_ops import steps
 from diffbody_ops.cli import main
 from diffbody_ops.command.arguments import parse
+from diffbody_ops.command.batch import Batch
+from diffbody_ops.command.writing import write_text
 from prompts import node, tensor_out, tensors
 
 CLEAN = Image.open(EXAMPLE)
@@ -146,12 +149,45 @@ def test_transparency_that_is_no_cut_out_stays_as_it_is():
     assert (result != faded).any(-1).mean() > 0.01
 
 
+def test_a_16_bit_photo_keeps_every_bit_that_the_edit_does_not_touch():
+    low_bytes = np.random.default_rng(0).integers(0, 256, (400, 272, 3), np.uint16)
+    photo = cv2.imread("a.png").astype(np.uint16) * 256 + low_bytes
+    photo = np.dstack([photo, 65535 - low_bytes[..., 0]])
+    cv2.imwrite("a.tif", photo)
+    assert edit("a.tif -o out --add-kg 0 10") == 0
+    same, heavier = (cv2.imread(f"out/a__+{kg}kg.png", cv2.IMREAD_UNCHANGED) for kg in (0, 10))
+    assert np.array_equal(same, photo)
+    changed = (heavier != photo).any(-1)
+    assert changed.any() and not changed[:, :20].any() and not changed[:, -20:].any()
+    assert (heavier[changed] % 257 != 0).mean() > 0.5
+
+
+def test_a_name_that_is_too_long_fails_alone_and_folders_are_no_photos(capsys):
+    Path("shoot/old.png").mkdir(parents=True)
+    shutil.copy("a.png", f"shoot/{'n' * 251}.png")
+    assert edit(f"{'m' * 300}.png shoot a.png -o . --format webp --skip-existing") == 1
+    assert "2 failed" in capsys.readouterr().err
+    assert names(".") == ["a.png", "a.webp", "shoot"]
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_during_a_write_leaves_the_old_result_and_nothing_else(monkeypatch, number, code):
+    Path("b.png").write_bytes(b"old")
+    monkeypatch.setattr(Batch, "_edit", lambda *_: write_text("new", Path("b.png")))
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
+    with pytest.raises(SystemExit, match=str(code)):
+        sys.exit(edit("a.png -o b.png"))
+    assert names(".") == ["a.png", "b.png"] and Path("b.png").read_bytes() == b"old"
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("-o a.png", "overwrite the input"),
         ("a.png -o out", "both be written"),
         ("-o b.png --add-kg 1 2", "2 results"),
+        ("-o a.png/out", "Cannot write in"),
+        pytest.param(f"-o {'n' * 300}.png", "Check that name", id="too long"),
         ("-o b.png --add-kg 1 --weight-kg 70", "Give one of them"),
         ("-o b.png --true-height-cm 1.8", "in centimetres"),
         ("-o b.png --pose wave --pose-from a.png", "Keep one of them"),

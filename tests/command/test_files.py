@@ -9,11 +9,14 @@ import cv2
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 import torch
 from PIL import Image, ImageCms
 
 from comfy_host import EXAMPLE
-from diffbody_ops.command.files import Picture, read_picture, write_picture
+from diffbody_ops.command.picture import Picture
+from diffbody_ops.command.reading import read_picture
+from diffbody_ops.command.writing import write_picture
 from diffbody_ops.core.errors import DiffBodyError
 
 CLEAN = Image.open(EXAMPLE).convert("RGB")
@@ -41,6 +44,16 @@ STORED = {
 }
 
 
+@pytest.mark.parametrize("orientation", STORED)
+def test_a_rotated_16_bit_file_comes_out_upright_with_its_alpha(tmp_path, orientation):
+    upright = np.random.default_rng(0).integers(0, 2**16, (6, 4, 4), np.uint16)
+    tags = [(0x0112, "H", 1, orientation, True)]
+    stored = STORED[orientation](upright)
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", extratags=tags)
+    picture = read_picture(tmp_path / "a.tif")
+    assert np.array_equal((np.dstack([picture.image, picture.alpha]) * 65535).round(), upright)
+
+
 @pytest.mark.parametrize("suffix", ["png", "tiff", "webp"])
 @pytest.mark.parametrize("orientation", STORED)
 def test_a_rotated_file_comes_out_upright(tmp_path, orientation, suffix):
@@ -50,6 +63,14 @@ def test_a_rotated_file_comes_out_upright(tmp_path, orientation, suffix):
     stored = Image.fromarray(STORED[orientation](upright))
     picture = saved(stored, tmp_path / f"a.{suffix}", exif=exif, lossless=True)
     assert np.array_equal(levels(picture), upright)
+
+
+def test_a_damaged_tag_does_not_stop_the_rotation(tmp_path):
+    # The orientation, and an XResolution that is typed as text.
+    tags = struct.pack(">HHIH2x", 0x0112, 3, 1, 6) + struct.pack(">HHI4s", 0x011A, 2, 4, b"bad")
+    exif = b"Exif\0\0MM\0*" + struct.pack(">IH", 8, 2) + tags + bytes(4)
+    picture = saved(CLEAN.rotate(90, expand=True), tmp_path / "a.png", exif=exif)
+    assert np.array_equal(levels(picture), CLEAN)
 
 
 @pytest.mark.parametrize("name", ["a.WEBP", "é ü 写真.PNG", "a.Tif", "a.bmp"])
@@ -95,7 +116,34 @@ def test_a_profile_that_cannot_describe_rgb_is_converted_to_srgb(tmp_path):
     picture = saved(Image.new("L", (8, 8), 128), tmp_path / "a.png", icc_profile=grey_profile(1))
     # Half of the light is level 188 in sRGB.
     assert np.abs(levels(picture) - 188).max() <= 1
-    assert "sRGB" in ImageCms.getProfileName(io.BytesIO(picture.icc_profile))
+    assert "sRGB" in ImageCms.getProfileName(io.BytesIO(picture.colour.icc_profile))
+
+
+def test_16_bit_grey_with_a_profile_is_converted_at_16_bits(tmp_path):
+    light = np.arange(2**16, dtype=np.uint16).reshape(256, 256)
+    picture = saved(Image.fromarray(light), tmp_path / "a.png", icc_profile=grey_profile(1))
+    linear = light / 65535
+    srgb = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    assert np.abs(picture.image.numpy() - srgb[..., None]).max() < 0.1 / 255
+
+
+def test_a_profile_that_does_not_fit_the_pixels_is_ignored(tmp_path):
+    picture = saved(CLEAN, tmp_path / "a.png", icc_profile=grey_profile(1))
+    assert np.array_equal(levels(picture), CLEAN) and picture.colour.icc_profile is None
+
+
+def test_a_masks_profile_leaves_its_values_alone(tmp_path):
+    Image.new("L", (8, 8), 128).save(tmp_path / "a.png", icc_profile=grey_profile(1))
+    assert (levels(read_picture(tmp_path / "a.png", is_mask=True)) == 128).all()
+
+
+@pytest.mark.parametrize("kind", ["MPO", "GIF", "PNG", "WEBP", "TIFF"])
+def test_of_several_frames_only_the_first_reaches_the_result(tmp_path, kind):
+    first, second = (Image.new("RGB", (16, 16), (level,) * 3) for level in (200, 40))
+    options = {"save_all": True, "append_images": [second], "lossless": True}
+    write_picture(saved(first, tmp_path / "a", format=kind, **options), tmp_path / "b.jpg")
+    assert np.array_equal(cv2.imread(str(tmp_path / "b.jpg")), first)
+    assert (tmp_path / "b.jpg").read_bytes().count(b"\xff\xd8\xff") == 1
 
 
 @pytest.mark.parametrize("suffix", ["png", "webp", "tiff"])

@@ -1,8 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
 
 from diffbody_ops.command.outputs import Naming, plan_outputs
+from diffbody_ops.command.writing import write_text
 from diffbody_ops.core.errors import DiffBodyError
 
 
@@ -49,3 +51,28 @@ def test_an_input_is_known_through_a_linked_folder():
     Path("link").symlink_to("photos")
     with pytest.raises(DiffBodyError, match="overwrite the input"):
         plan(["photos/a.png"], Naming("link"))
+
+
+def test_an_input_is_known_in_a_folder_that_is_mounted_twice(monkeypatch):
+    Path("photos").mkdir()
+    # Like a second mount, this link leads to the same folder and resolves to itself.
+    Path("mount").symlink_to("photos")
+    monkeypatch.setattr(os.path, "realpath", lambda path, **_: os.path.normpath(path))
+    with pytest.raises(DiffBodyError, match="overwrite the input"):
+        plan(["photos/a.png"], Naming("mount"))
+
+
+@pytest.mark.parametrize(("photo", "out"), [("a.png", "link.png"), ("link.png", "a.png")])
+def test_an_input_is_known_through_a_linked_file(photo, out):
+    Path("a.png").touch()
+    Path("link.png").symlink_to("a.png")
+    with pytest.raises(DiffBodyError, match="overwrite the input"):
+        plan([photo], Naming(out))
+
+
+def test_a_result_that_replaces_a_hard_link_leaves_the_input_whole():
+    Path("a.png").write_text("photo")
+    Path("b.png").hardlink_to("a.png")
+    (result,) = plan(["a.png"], Naming("b.png"))
+    write_text("result", Path(result))
+    assert (Path("a.png").read_text(), Path("b.png").read_text()) == ("photo", "result")

@@ -1,0 +1,47 @@
+"""The masks and the background that go with every photo of a run."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..core.box import Box
+from ..core.errors import DiffBodyError
+from ..core.pixels import resize
+from .colour import convert, srgb_profile
+from .picture import Picture
+
+# Proportions that differ by less than this are the same ones, rounded.
+_SAME_PROPORTIONS = 0.02
+
+
+def as_mask(picture: Picture | None, size: tuple[int, int], flag: str) -> Tensor | None:
+    """A cut-out's alpha, or else the picture's brightness, at the photo's size."""
+    if picture is None:
+        return None
+    width, height = Box.of_image(picture.image).size
+    upright, turned = (
+        math.isclose(ratio, size[0] / size[1], rel_tol=_SAME_PROPORTIONS)
+        for ratio in (width / height, height / width)
+    )
+    if turned and not upright:
+        raise DiffBodyError(
+            f"The {flag} is {width} x {height}, and the upright photo {size[0]} x {size[1]}. "
+            "Turn the mask as the photo is shown."
+        )
+    if picture.alpha is not None and picture.alpha.amin() < 1:
+        return resize(picture.alpha, size)
+    return resize(picture.image.mean(-1), size)
+
+
+def as_background(background: Picture | None, photo: Picture) -> Tensor | None:
+    """In the photo's colours. One with no colour tags is taken to be in them already."""
+    if background is None:
+        return None
+    source = background.colour.as_profile()
+    if source is None or background.colour == photo.colour:
+        return background.image
+    target = photo.colour.as_profile() or srgb_profile()
+    return torch.from_numpy(convert(background.image.numpy(), source, target)).clamp_(0, 1)

@@ -1,0 +1,23 @@
+"""A picture between its file and the edit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from .colour import Colour
+from .metadata import Credit, Dpi
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An upright picture, with what must come through an edit unchanged."""
+
+    image: Tensor
+    alpha: Tensor | None = None
+    bits: int = 8
+    """Of a channel in a result that can hold them: 8 or 16."""
+    colour: Colour = field(default_factory=Colour)
+    dpi: Dpi | None = None
+    credit: Credit = field(default_factory=Credit)

@@ -1,0 +1,177 @@
+"""Writing results, so that no half-written file ever has a result's name."""
+
+from __future__ import annotations
+
+import io
+import os
+import secrets
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, PngImagePlugin
+from PIL.ExifTags import Base
+from torch import Tensor
+
+from ..core.errors import DiffBodyError
+from .picture import Picture
+
+FORMATS = {
+    "png": "PNG",
+    "jpg": "JPEG",
+    "jpeg": "JPEG",
+    "webp": "WEBP",
+    "tif": "TIFF",
+    "tiff": "TIFF",
+}
+DEFAULT_QUALITY = 95
+# Rows converted at a time, so that a large picture needs no second float copy.
+BAND_ROWS = 256
+# A PNG's signature and its IHDR chunk.
+_PNG_HEAD_BYTES = 33
+
+
+def write_picture(picture: Picture, path: Path, quality: int = DEFAULT_QUALITY) -> None:
+    """Write colour, or a mask, in the format that the path's suffix names."""
+    kind = FORMATS[path.suffix[1:].lower()]
+    if kind == "JPEG" and picture.alpha is not None and picture.alpha.amin() < 1:
+        raise DiffBodyError("JPEG cannot hold the photo's transparency. Use --format png or webp.")
+    with _atomic(path) as file:
+        if (kind, picture.bits) == ("PNG", 16):
+            _write_deep_png(picture, file)
+        elif (kind, picture.bits) == ("TIFF", 16):
+            _write_deep_tiff(picture, file)
+        else:
+            _write_8_bits(picture, file, kind, quality)
+
+
+def write_text(text: str, path: Path) -> None:
+    with _atomic(path) as file:
+        file.write(text.encode())
+
+
+def check_writable(folder: Path) -> None:
+    """Try the folder, or the nearest one above it that exists."""
+    existing = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
+    probe = _partial_in(existing)
+    try:
+        probe.touch()
+        probe.unlink()
+    except OSError as error:
+        raise DiffBodyError(
+            f"Cannot write in {existing}: {error.strerror}. Choose another -o."
+        ) from error
+
+
+def _write_8_bits(picture: Picture, file: BinaryIO, kind: str, quality: int) -> None:
+    result = Image.fromarray(_levels(picture.image, torch.uint8))
+    if picture.alpha is not None and kind != "JPEG":
+        result.putalpha(Image.fromarray(_levels(picture.alpha, torch.uint8)))
+    options: dict[str, dict[str, Any]] = {
+        # On photos, run-length coding is four times as quick as the default, and 3% larger.
+        "PNG": {"compress_level": 1, "compress_type": zlib.Z_RLE},
+        "JPEG": {"quality": quality, "subsampling": "4:4:4"},
+        "WEBP": {"quality": quality, "lossless": quality == 100, "exact": True},
+        "TIFF": {"compression": "tiff_lzw"},
+    }
+    result.save(file, kind, **options[kind], **_kept(picture, kind))
+
+
+def _kept(picture: Picture, kind: str) -> dict[str, Any]:
+    """The picture's metadata, as options of Pillow's `save`."""
+    exif = Image.Exif()
+    exif.update(picture.credit.exif_tags)
+    if picture.dpi and kind == "WEBP":  # it has no field of its own for this
+        exif[Base.XResolution], exif[Base.YResolution] = picture.dpi
+    kept: dict[str, Any] = {"dpi": picture.dpi, "exif": exif}
+    if kind == "PNG":
+        chunks = PngImagePlugin.PngInfo()
+        for name, data in picture.colour.png_chunks.items():
+            chunks.add(name, data)
+        for key, text in picture.credit.png_texts.items():
+            chunks.add_text(key, text)
+        kept |= {"icc_profile": picture.colour.icc_profile, "pnginfo": chunks}
+    else:
+        kept["icc_profile"] = picture.colour.as_profile()
+    return {name: value for name, value in kept.items() if value}
+
+
+def _write_deep_png(picture: Picture, file: BinaryIO) -> None:
+    import imagecodecs
+
+    png = imagecodecs.png_encode(
+        _deep_levels(picture),
+        1,
+        strategy=imagecodecs.PNG.STRATEGY.RLE,
+        filter=imagecodecs.PNG.FILTER.UP,
+    )
+    # That encoder takes no metadata, so the chunks come from a one-pixel file of Pillow's.
+    stream = io.BytesIO()
+    Image.new("RGB", (1, 1)).save(stream, "PNG", **_kept(picture, "PNG"))
+    donor = stream.getvalue()
+    chunks = donor[_PNG_HEAD_BYTES : donor.rindex(b"IDAT") - 4]
+    file.writelines([png[:_PNG_HEAD_BYTES], chunks, memoryview(png)[_PNG_HEAD_BYTES:]])
+
+
+def _write_deep_tiff(picture: Picture, file: BinaryIO) -> None:
+    import tifffile
+
+    tifffile.imwrite(
+        file,
+        _deep_levels(picture),
+        photometric="rgb",
+        extrasamples=None if picture.alpha is None else ["unassalpha"],
+        # LZW makes 16-bit photos larger.
+        compression="zlib",
+        compressionargs={"level": 1},
+        predictor=True,
+        iccprofile=picture.colour.as_profile(),
+        resolution=picture.dpi,
+        extratags=[(tag, "s", 0, text, True) for tag, text in picture.credit.exif_tags.items()],
+        software=False,
+        metadata=None,
+    )
+
+
+def _deep_levels(picture: Picture) -> NDArray:
+    colour = _levels(picture.image, torch.uint16)
+    if picture.alpha is None:
+        return colour
+    return np.dstack([colour, _levels(picture.alpha, torch.uint16)])
+
+
+def _levels(values: Tensor, dtype: torch.dtype) -> NDArray:
+    result, white = torch.empty(values.shape, dtype=dtype), torch.iinfo(dtype).max
+    for band, target in zip(values.split(BAND_ROWS), result.split(BAND_ROWS), strict=True):
+        target.copy_(band.mul(white).round_().clamp_(0, white))
+    return result.numpy()
+
+
+def _partial_in(folder: Path) -> Path:
+    # Runs in several containers may share a folder and a process id.
+    return folder / f".diffbody-{secrets.token_hex(4)}.partial"
+
+
+@contextmanager
+def _atomic(path: Path) -> Iterator[BinaryIO]:
+    partial = _partial_in(path.parent)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("x+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DiffBodyError(
+            f"Could not write {path}: {reason}. Choose another folder, name or format."
+        ) from error

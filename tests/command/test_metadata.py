@@ -1,0 +1,185 @@
+"""A result looks like its photo and names its owner, and tells nothing else about it."""
+
+import io
+import struct
+
+import imagecodecs
+import numpy as np
+import pillow_heif
+import pytest
+import torch
+from PIL import Image, ImageCms, PngImagePlugin
+from PIL.ExifTags import GPS, IFD, Base
+
+from diffbody_ops.command.companions import as_background, as_mask
+from diffbody_ops.command.picture import Picture
+from diffbody_ops.command.reading import read_picture
+from diffbody_ops.command.writing import write_picture
+from diffbody_ops.core.errors import DiffBodyError
+
+RUST = (200, 100, 50)
+PHOTO = Image.new("RGB", (32, 16), RUST)
+# RUST in sRGB, by the matrices and curves of CSS Color 4, when it is given in each of these.
+FROM_P3, FROM_ADOBE_RGB, FROM_LINEAR = (215, 93, 31), (227, 100, 42), (229, 168, 122)
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
+TARGETS = ["png", "jpg", "webp", "tif"]
+P3_CHRM = struct.pack(">8I", 31270, 32900, 68000, 32000, 26500, 69000, 15000, 6000)
+
+
+def result_of(path, suffix):
+    write_picture(read_picture(path), path.with_name(f"b.{suffix}"), 100)
+    return Image.open(path.with_name(f"b.{suffix}"))
+
+
+def looks_like(result, expected):
+    shown = ImageCms.profileToProfile(result, io.BytesIO(result.info["icc_profile"]), SRGB)
+    return np.abs(np.array(shown) - np.array(expected)).max() <= 3
+
+
+def png_with(path, chunks):
+    info = PngImagePlugin.PngInfo()
+    for name, data in chunks.items():
+        info.add(name, data)
+    PHOTO.save(path, pnginfo=info)
+    return path
+
+
+TAGGED = [
+    ({b"gAMA": struct.pack(">I", 100_000)}, FROM_LINEAR),
+    ({b"cHRM": P3_CHRM}, FROM_P3),
+    ({b"cICP": bytes([12, 13, 0, 1]), b"gAMA": struct.pack(">I", 100_000)}, FROM_P3),
+    ({b"sRGB": b"\0", b"cHRM": P3_CHRM}, RUST),
+]
+
+
+@pytest.mark.parametrize(("chunks", "shown"), TAGGED)
+def test_a_pngs_colour_chunks_are_copied_or_become_a_profile(tmp_path, chunks, shown):
+    path = png_with(tmp_path / "a.png", chunks)
+    assert "icc_profile" not in result_of(path, "png").info
+    assert all(name + data in (tmp_path / "b.png").read_bytes() for name, data in chunks.items())
+    assert all(looks_like(result_of(path, suffix), shown) for suffix in TARGETS[1:])
+
+
+def heic_with(path, primaries, transfer):
+    codes = {"color_primaries": primaries, "transfer_characteristics": transfer}
+    pillow_heif.from_pillow(PHOTO).save(path, quality=-1, chroma=444, **codes)
+    return path
+
+
+@pytest.mark.parametrize("suffix", TARGETS)
+def test_display_p3_in_heic_and_avif_becomes_a_profile(tmp_path, suffix):
+    assert looks_like(result_of(heic_with(tmp_path / "a.heic", 12, 13), suffix), FROM_P3)
+    avif = imagecodecs.avif_encode(np.array(PHOTO), 100, primaries=12, transfer=13)
+    (tmp_path / "a.avif").write_bytes(avif)
+    assert looks_like(result_of(tmp_path / "a.avif", suffix), FROM_P3)
+
+
+@pytest.mark.parametrize(("transfer", "reference_white"), [(16, 0.58), (18, 0.75)])
+def test_hdr_stays_marked_and_its_profile_shows_white_as_white(tmp_path, transfer, reference_white):
+    result = result_of(heic_with(tmp_path / "a.heic", 9, transfer), "png")
+    assert b"cICP" + bytes([9, transfer, 0, 1]) in (tmp_path / "b.png").read_bytes()
+    for share, is_white in (1, True), (0.9, False):
+        result.paste((round(255 * reference_white * share),) * 3, (0, 0, *result.size))
+        assert looks_like(result, 255) == is_white
+
+
+def test_plain_srgb_gains_no_profile(tmp_path):
+    assert "icc_profile" not in result_of(heic_with(tmp_path / "a.heic", 1, 13), "png").info
+
+
+@pytest.mark.parametrize("suffix", TARGETS)
+def test_a_cameras_adobe_rgb_becomes_a_profile(tmp_path, suffix):
+    exif = Image.Exif()
+    exif[IFD.Exif] = {Base.ColorSpace: 0xFFFF, IFD.Interop: {1: "R03"}}
+    PHOTO.save(tmp_path / "_DSC.JPG", exif=exif, quality=100)
+    assert looks_like(result_of(tmp_path / "_DSC.JPG", suffix), FROM_ADOBE_RGB)
+
+
+XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
+<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+<rdf:Description xmlns:dc="http://purl.org/dc/elements/1.1/" dc:coverage="SECRET town">
+<dc:creator><rdf:Seq><rdf:li>Zoë</rdf:li></rdf:Seq></dc:creator>
+<dc:rights><rdf:Alt><rdf:li>© Zoë</rdf:li><rdf:li>Droits</rdf:li></rdf:Alt></dc:rights>
+</rdf:Description></rdf:RDF></x:xmpmeta>""".encode()
+
+
+def credited(place, path):
+    if place in ("utf-8", "latin-1"):
+        exif = Image.Exif()
+        exif.update({Base.Artist: "Zoë  ".encode(place), Base.Copyright: "© Zoë".encode(place)})
+        PHOTO.save(path, "JPEG", exif=exif)
+    elif place == "XMP":
+        PHOTO.save(path, "WEBP", xmp=XMP)
+    elif place == "PNG text":
+        info = PngImagePlugin.PngInfo()
+        info.add_text("Author", "Zoë")
+        info.add_text("Copyright", "© Zoë")
+        PHOTO.save(path, "PNG", pnginfo=info)
+    else:
+        records = [(80, "Zoë".encode()), (116, "© Zoë".encode())]
+        iptc = b"".join(struct.pack(">3BH", 28, 2, n, len(text)) + text for n, text in records)
+        block = b"Photoshop 3.0\x008BIM" + struct.pack(">2HI", 0x404, 0, len(iptc)) + iptc
+        PHOTO.save(path, "JPEG", extra=struct.pack(">2H", 0xFFED, len(block) + 2) + block)
+    return path
+
+
+@pytest.mark.parametrize("suffix", TARGETS)
+@pytest.mark.parametrize("place", ["utf-8", "latin-1", "XMP", "PNG text", "IPTC"])
+def test_author_and_copyright_are_kept(tmp_path, place, suffix):
+    exif = result_of(credited(place, tmp_path / "a"), suffix).getexif()
+    found = [exif[tag].encode("latin-1").decode() for tag in (Base.Artist, Base.Copyright)]
+    assert found == ["Zoë", "© Zoë"]
+
+
+@pytest.mark.parametrize("suffix", TARGETS)
+@pytest.mark.parametrize("source", ["a.jpg", "a.webp", "a.png", "16.png"])
+def test_location_serial_numbers_and_thumbnails_stay_out(tmp_path, source, suffix):
+    exif = Image.Exif()
+    exif.update({Base.Artist: "Ann", Base.Model: "SECRET camera"})
+    exif[IFD.GPSInfo] = {GPS.GPSLatitude: (48.0, 51.0, 29.0), GPS.GPSMapDatum: "SECRET place"}
+    exif[IFD.Exif] = {Base.BodySerialNumber: "SECRET number", Base.MakerNote: b"SECRET note"}
+    thumbnail = io.BytesIO()
+    PHOTO.save(thumbnail, "JPEG", comment="SECRET thumbnail")
+    photo = Image.new("I;16", (8, 8)) if source == "16.png" else PHOTO
+    photo.save(tmp_path / source, exif=exif.tobytes() + thumbnail.getvalue(), xmp=XMP)
+    assert (tmp_path / source).read_bytes().count(b"SECRET") >= 5
+
+    kept = result_of(tmp_path / source, suffix).getexif()
+    assert kept[Base.Artist] == "Ann" and not {IFD.GPSInfo, IFD.Exif} & set(kept)
+    assert b"SECRET" not in (tmp_path / f"b.{suffix}").read_bytes()
+
+
+@pytest.mark.parametrize("suffix", TARGETS)
+@pytest.mark.parametrize("source", [*TARGETS, "heic"])
+def test_the_resolution_turns_with_the_picture(tmp_path, source, suffix):
+    pillow_heif.register_heif_opener()
+    exif = Image.Exif()
+    exif.update({Base.Orientation: 6, Base.XResolution: 300, Base.YResolution: 150})
+    PHOTO.save(tmp_path / f"a.{source}", exif=exif.tobytes(), dpi=(300, 150))
+    result = result_of(tmp_path / f"a.{source}", suffix)
+    dpi = result.info.get("dpi") or [result.getexif()[tag] for tag in (282, 283)]
+    assert result.size == (16, 32) and np.allclose(np.array(dpi, float), (150, 300), atol=0.02)
+
+
+@pytest.mark.parametrize("source", ["a.tif", "a.jpg"])
+@pytest.mark.parametrize("tags", [{}, {Base.XResolution: 2**31, Base.YResolution: 72}])
+def test_a_missing_or_absurd_resolution_gives_none(tmp_path, source, tags):
+    exif = Image.Exif()
+    exif.update({Base.Artist: "Ann"} | tags)
+    PHOTO.save(tmp_path / source, exif=exif)
+    assert "dpi" not in result_of(tmp_path / source, "png").info
+
+
+def test_a_background_moves_to_the_photos_colours_unless_it_states_none(tmp_path):
+    p3 = read_picture(png_with(tmp_path / "p3.png", {b"cHRM": P3_CHRM}))
+    plain = read_picture(png_with(tmp_path / "plain.png", {}))
+    assert np.abs(as_background(p3, plain).numpy() * 255 - FROM_P3).max() <= 1
+    assert torch.equal(as_background(plain, p3), plain.image)
+    assert torch.equal(as_background(p3, p3), p3.image)
+
+
+def test_a_mask_is_scaled_to_the_photo_but_refused_when_it_lies_on_its_side():
+    for height, width in (30, 20), (64, 64):
+        assert as_mask(Picture(torch.ones(height, width, 3)), (40, 60), "").shape == (60, 40)
+    with pytest.raises(DiffBodyError, match="Turn the mask"):
+        as_mask(Picture(torch.ones(20, 30, 3)), (40, 60), "--person-mask")
