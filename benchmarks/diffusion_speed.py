@@ -61,7 +61,7 @@ class Models:
         self.peer = importlib.import_module("diffusers_peer")
         families = importlib.import_module("tiny.families")
         torch.manual_seed(0)
-        self.model = families.random_model(comfy.supported_models.SD15(families.SD1))
+        self.model = families.built(comfy.supported_models.SD15(families.SD1))
         self.unet = self.peer.unet_like(self.model, share=True)
         autoencoder: Any = diffusers.AutoencoderKL
         self.their_vae = autoencoder(

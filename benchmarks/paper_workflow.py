@@ -83,20 +83,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def paper_workflow(arguments: argparse.Namespace) -> Iterator[Workflow]:
-    """Starts a host for the arguments of `add_arguments`."""
+def paper_workflow(
+    arguments: argparse.Namespace,
+    flags: list[str] | None = None,
+    variables: dict[str, str] | None = None,
+) -> Iterator[Workflow]:
+    """Starts a host for the arguments of `add_arguments`, by default on the best device."""
     test = arguments.checkpoint == "test"
     prompt = with_test_model(load_workflow("paper")) if test else load_workflow("paper")
     if arguments.real_clip:
         for node in prompt.values():
             node["inputs"].pop("clip_vision", None)
     with tempfile.TemporaryDirectory() as scratch:
-        base, flags = Path(scratch), device_flags()
+        base, flags = Path(scratch), [*(device_flags() if flags is None else flags)]
         if test:
             print(TEST_MODEL, flush=True)
         else:
             flags += offer_checkpoint(Path(arguments.checkpoint), base)
-        with running_host(base, flags, test, arguments.models.absolute()) as host:
+        with running_host(base, flags, test, arguments.models.absolute(), variables) as host:
             workflow = Workflow(host, prompt)
             if not test:
                 name = Path(arguments.checkpoint).name

@@ -11,7 +11,7 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,8 @@ FRONTENDS = VENV / "frontends"
 EXAMPLE = ROOT / "examples" / "standing.png"
 # Each folder in it is a node pack that only tests and `--checkpoint test` load.
 TEST_PACKS = ROOT / "tests" / "packs"
+# With these variables and no --cpu, the host finds a simulated device.
+SECOND_DEVICE = {"PYTHONPATH": str(ROOT / "tests" / "second_device")}
 START_TIMEOUT_S = 300
 
 Prompt = dict[str, dict[str, Any]]
@@ -152,15 +154,20 @@ def host_environment() -> dict[str, str]:
 
 @contextmanager
 def running_host(
-    base: Path, flags: Sequence[str] = ("--cpu",), test_packs: bool = True, models: Path = MODELS
+    base: Path,
+    flags: Sequence[str] = ("--cpu",),
+    test_packs: bool = True,
+    models: Path = MODELS,
+    variables: Mapping[str, str] | None = None,
 ) -> Iterator[Host]:
     """A host on a free port, with `base` for its inputs and outputs."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [*host_command(base, port, test_packs, models), *flags]
+    environment = {**host_environment(), **(variables or {})}
     with (base / "host.log").open("wb") as log:
         process = subprocess.Popen(
-            command, cwd=base, env=host_environment(), stdout=log, stderr=subprocess.STDOUT
+            command, cwd=base, env=environment, stdout=log, stderr=subprocess.STDOUT
         )
     try:
         host = Host(f"http://127.0.0.1:{port}", base, models, process)

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from textwrap import shorten
 from typing import Any
 from weakref import WeakSet
 
 import comfy.model_management
+import comfy.model_prefetch
 import torch
+from comfy.cli_args import args as host_flags
 from comfy.ldm.modules.attention import attention_pytorch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from ...diffbody_ops.refinement.diffusion import NoGradient
 
 _FLOATS = (torch.float32, torch.float16, torch.bfloat16)
-_LAYERS = {
-    *(functional.linear, functional.conv2d, functional.conv3d),
-    *(functional.group_norm, functional.layer_norm, functional.rms_norm),
-}
+_ATTENTION = "optimized_attention_override"
+_LAYERS = re.compile("linear|conv|norm")  # in the names of the operations that take weights
 
 
 class _Saved:
@@ -71,7 +71,7 @@ class _Differentiable(TorchFunctionMode):
             for saved in self._saved.pop(args[0].untyped_storage().data_ptr(), ()):
                 saved.copy()
         if any(isinstance(a, Tensor) and a.requires_grad for a in (*args, *kwargs.values())):
-            convert = _held if func in _LAYERS else _ordinary
+            convert = _held if _LAYERS.search(name) else _ordinary
             args = (args[0] if writes else _ordinary(args[0]), *map(convert, args[1:]))
             kwargs = {key: convert(value) for key, value in kwargs.items()}
         elif writes and isinstance(args[0], Tensor) and args[0].is_inference():
@@ -97,11 +97,26 @@ def _held(weight: Any) -> Any:
 
 
 @contextmanager
+def switched(owners: Iterable[Any], name: str, value: bool) -> Iterator[None]:
+    """Sets a switch of the host for the duration, on those that have it."""
+    before = [(owner, getattr(owner, name)) for owner in owners if hasattr(owner, name)]
+    try:
+        for owner, _ in before:
+            setattr(owner, name, value)
+        yield
+    finally:
+        for owner, old in before:
+            setattr(owner, name, old)
+
+
+@contextmanager
 def recording() -> Iterator[None]:
-    was_training = comfy.model_management.in_training
-    comfy.model_management.in_training = True  # some models then avoid kernels with no backward
     try:
         with (
+            # Some models then avoid kernels that have no backward pass.
+            switched([comfy.model_management], "in_training", True),
+            # Newer hosts plan a block's memory on the assumption that nothing outlives the block.
+            switched([host_flags], "disable_comfy_compiler", True),
             torch.inference_mode(False),
             torch.enable_grad(),
             _Differentiable() as mode,
@@ -109,11 +124,11 @@ def recording() -> Iterator[None]:
         ):
             yield
     except RuntimeError as error:
-        if comfy.model_management.is_oom(error):
+        # The host would do this when the node ends, but we may go on to sample.
+        comfy.model_prefetch.cleanup_prefetch_queues()
+        if comfy.model_management.is_oom(error) or "MPS backend out of memory" in str(error):
             raise NoGradient("there is too little memory") from error
         raise NoGradient(f"a layer has no gradient ({shorten(str(error), 200)})") from error
-    finally:
-        comfy.model_management.in_training = was_training
 
 
 def is_quantised(network: nn.Module) -> bool:
@@ -124,18 +139,18 @@ def is_quantised(network: nn.Module) -> bool:
     )
 
 
-def differentiable(model: Any) -> Any:
-    """A clone of a MODEL with the same output, whose forward pass can be differentiated."""
-    model = model.clone()
-    options = model.model_options["transformer_options"]
-    theirs = options.get("optimized_attention_override")
+def call_options(options: dict[str, Any], device: torch.device) -> dict[str, Any]:
+    """A MODEL's options for one call, which can be differentiated if it is being recorded."""
+    own = options["transformer_options"]
+    if torch.is_grad_enabled():
+        # Not all attention kernels have a backward pass, and a cache would keep a spent graph.
+        changes = {_ATTENTION: _torch_attention, "qwen_image21_cache": {"device": "off"}}
+    elif device.type == "cpu" and _ATTENTION not in own:
+        changes = {_ATTENTION: _torch_attention}  # the fastest there
+    else:
+        return options
+    return options | {"transformer_options": own | changes}
 
-    def attention(chosen: Callable[..., Tensor], q: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        # Not all of the host's kernels have a backward pass. On a CPU torch's is also the fastest.
-        if torch.is_grad_enabled():
-            return attention_pytorch(q, *args, **kwargs)
-        chosen = attention_pytorch if q.is_cpu else chosen
-        return theirs(chosen, q, *args, **kwargs) if theirs else chosen(q, *args, **kwargs)
 
-    options["optimized_attention_override"] = attention
-    return model
+def _torch_attention(_chosen: Any, *args: Any, **kwargs: Any) -> Tensor:
+    return attention_pytorch(*args, **kwargs)

@@ -25,6 +25,7 @@ T = TypeVar("T")
 Conditioning = list[list[Any]]
 
 BACKWARD_MEMORY = 2  # times the host's estimate for a forward pass
+UNFUSED_MEMORY = 4  # times its estimate for a decoder with fused kernels
 
 
 def native_resolution(model: Any) -> int:
@@ -72,7 +73,7 @@ class HostDiffusion:
         reduced_precision: bool = False,
     ) -> None:
         check_vae(model, vae)
-        self.model, self.vae = autograd.differentiable(model), vae
+        self.model, self.vae = model, vae
         self.guidance, self.device = guidance, model.load_device
         self.on_step: Callable[[], None] = lambda: None
         self.bfloat16 = reduced_precision and self.device.type == "cpu" and _cpu_has_bfloat16()
@@ -88,11 +89,19 @@ class HostDiffusion:
             pictures = vae.decode(latent)
             return pictures.flatten(0, -4)[0, ..., :3].to("cpu", torch.float32)
         # The host's own decode may tile, or write into a buffer, and then builds no graph.
+        layers = list(vae.first_stage_model.modules())
+        fused = any(getattr(layer, "fused_norm", False) for layer in layers)  # Flux 2, on CUDA
         with torch.inference_mode():
             memory = BACKWARD_MEMORY * vae.memory_used_decode(latent.shape, vae.vae_dtype)
-            comfy.model_management.load_models_gpu([vae.patcher], memory_required=memory)
+            memory *= UNFUSED_MEMORY if fused else 1
+            comfy.model_management.load_models_gpu(
+                [vae.patcher], memory_required=memory, force_full_load=vae.disable_offload
+            )
         reduce = self.bfloat16 and torch.bfloat16 in vae.working_dtypes
-        with torch.autocast("cpu", torch.bfloat16, enabled=reduce):
+        with (
+            autograd.switched(layers, "fused_norm", False),  # that kernel has no backward pass
+            torch.autocast("cpu", torch.bfloat16, enabled=reduce),
+        ):
             pictures = vae.first_stage_model.decode(latent.to(vae.device, vae.vae_dtype))
         pictures = vae.process_output(pictures.to("cpu", torch.float32, copy=True))
         return pictures.movedim(1, -1).flatten(0, -4)[0, ..., :3]
@@ -140,11 +149,12 @@ class _Denoiser:
     ) -> Tensor:
         positive = self.positive if offset is None else self._moved(offset)
         self.guider.conds["positive"] = positive
+        options = autograd.call_options(self.options, self.diffusion.device)
         with torch.autocast("cpu", torch.bfloat16, enabled=self.diffusion.bfloat16):
             if not guided:
                 batch = comfy.samplers.calc_cond_batch
-                return batch(self.model, [positive], noisy, sigma[None], self.options)[0]
-            clean = self.guider(noisy, sigma[None], model_options=self.options, seed=self.seed)
+                return batch(self.model, [positive], noisy, sigma[None], options)[0]
+            clean = self.guider(noisy, sigma[None], model_options=options, seed=self.seed)
         if not torch.is_grad_enabled():
             self.diffusion.on_step()
         return clean

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from ...diffbody_ops.refinement.tasks import Judges
 
 SFACE, ARCFACE, NO_IDENTITY = "SFace", "ArcFace", "none"
+# The others lack the gradients of some resampling operations, and leave the losses to the CPU.
+LOSS_DEVICES = {"cuda"}
+LOSS_MEMORY_BYTES = 1_500_000_000  # the networks, and what their backward passes keep
 
 
 def identity_choices() -> list[str]:
@@ -35,8 +38,10 @@ def load_judges(device: torch.device, clip_vision: Any, identity: str = NO_IDENT
     from ...diffbody_ops.perception.clip import load_clip
     from ...diffbody_ops.refinement.tasks import Judges
 
-    if device.type != "cuda":  # the others lack the gradients of some resampling operations
+    if device.type not in LOSS_DEVICES:
         device = torch.device("cpu")
+    else:
+        comfy.model_management.free_memory(LOSS_MEMORY_BYTES, device)
     models = host_models()
     face = _face_embedder(identity, models, device)
     clip = load_clip(models, device) if clip_vision is None else connected_embedder(clip_vision)

@@ -21,11 +21,13 @@ def train_model(
     model: Any, clip: Any, vae: Any, pictures: Sequence[tuple[Tensor, str]], settings: TrainSettings
 ) -> Trained:
     """Trains on crops with their prompts. The MODEL stays as it is."""
-    if settings.method == "full" and model.is_dynamic():
-        model = model.get_non_dynamic_delegate()  # whose layers read their own weights
+    texts = [clip.encode_from_tokens_scheduled(clip.tokenize(prompt)) for _, prompt in pictures]
+    # For prompts with hooks the host would load a second network itself, which we could not train.
+    hooked = any("hooks" in options for text in texts for _, options in text)
+    if model.is_dynamic() and (settings.method == "full" or hooked):
+        model = _unpaged(model)
     examples = []
-    for crop, prompt in pictures:
-        text = clip.encode_from_tokens_scheduled(clip.tokenize(prompt))
+    for (crop, _), text in zip(pictures, texts, strict=True):
         diffusion = HostDiffusion(model, vae, Guidance(text, text), settings.reduced_precision)
         examples.append(Example(diffusion, diffusion.encode(crop)))
     memory = 2 * BACKWARD_MEMORY * model.memory_required(examples[0].latent.shape)
@@ -40,6 +42,19 @@ def train_model(
             "'resolution' on an unquantised model, or leave training out: the refiners work "
             "without it."
         ) from reason
+
+
+def _unpaged(model: Any) -> Any:
+    """A dynamic MODEL loaded again, so that its layers read their own weights."""
+    if model.cached_patcher_init is None:
+        raise DiffBodyError(
+            "This model's loader cannot load it a second time, which this training needs under "
+            "dynamic VRAM. Use the method 'lora' and a CLIP without hooks, or start ComfyUI with "
+            "--disable-dynamic-vram."
+        )
+    model = model.get_non_dynamic_delegate()
+    model.force_cast_weights = True  # its linear layers keep the file's precision
+    return model
 
 
 def with_lora(model: Any, weights: dict[str, Tensor]) -> Any:

@@ -134,9 +134,9 @@ def test_a_mask_away_from_the_person_has_no_losses(host):
     assert not report(host, given(host, corner=corner), mask=["corner", 0]).get("losses")
 
 
-def test_nothing_on_the_way_to_the_gradient_is_float64(host):
-    prompt, sockets = models() | person(**EDIT), PROMPTED | PICTURE
-    assert check(host, prompt, "float_types", sockets) == ["torch.float32"]
+@pytest.mark.parametrize(("layer", "axes"), [("conv1d", 1), ("conv3d", 3), ("conv_transpose2d", 2)])
+def test_a_gradient_outlives_the_buffer_of_a_streamed_weight(host, layer, axes):
+    assert check(host, {}, "streamed_gradient_error", layer=layer, axes=axes) == 0
 
 
 def faulty(fault):

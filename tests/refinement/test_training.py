@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from comfy_host import PromptError
+from comfy_host import PromptError, running_host
 from diffusion_prompts import (
     AVATAR,
     CLIP,
@@ -90,9 +90,11 @@ def outcome(host, work, model):
 
 
 @pytest.mark.parametrize("work", WORK)
-def test_neither_a_run_nor_cancel_nor_lack_of_memory_leaves_a_trace(host, work):
+def test_neither_a_run_nor_cancel_nor_lack_of_memory_leaves_a_trace(host, work, tmp_path):
     state = check(host, scene(), "fingerprint", LOADED)
-    first = outcome(host, work, MODEL)
+    with running_host(tmp_path, models=host.models) as fresh:
+        first = outcome(fresh, work, MODEL)
+    outcome(host, work, MODEL)
     for fault, message in (("cancel", "Cancelled"), ("memory", "memory")):
         prompt = scene() | {"fault": node("ProbeFault", model=MODEL, fault=fault, after=1)}
         prompt |= {"work": WORK[work](["fault", 0]), "out": json_out(["work", 0])}

@@ -2,6 +2,7 @@
 
 import json
 
+import comfy.hooks
 import comfy.model_management
 import torch
 
@@ -62,4 +63,17 @@ class Fault:
         return (model,)
 
 
-NODE_CLASS_MAPPINGS = {"ProbeCheck": Check, "ProbeFault": Fault}
+class Hooks:
+    """HOOKS that change nothing."""
+
+    CATEGORY, FUNCTION, RETURN_TYPES = "DiffBody/test", "make", ("HOOKS",)
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {}}
+
+    def make(self):
+        return (comfy.hooks.create_hook_lora({}, 1.0, 0.0),)
+
+
+NODE_CLASS_MAPPINGS = {"ProbeCheck": Check, "ProbeFault": Fault, "ProbeHooks": Hooks}

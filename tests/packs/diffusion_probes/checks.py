@@ -11,7 +11,6 @@ import comfy.model_management
 import comfy.utils
 import folder_paths
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import nodes
 
@@ -64,6 +63,31 @@ def random_state():
     return hashlib.sha256(torch.get_rng_state().numpy().tobytes()).hexdigest()
 
 
+def losses_on_the_device():
+    """From now on, the host's device runs the losses as a CUDA card would."""
+    ours("nodes.host.judges").LOSS_DEVICES.add(comfy.model_management.get_torch_device().type)
+
+
+def device_operators():
+    return sorted(importlib.import_module("device").OPERATORS)
+
+
+def streamed_gradient_error(layer, axes):
+    """The error in a layer's gradient when its weights' buffer is reused after the forward pass."""
+    function, generator = getattr(torch, layer), torch.Generator().manual_seed(0)
+    values, weight = (torch.randn(2, 2, *[n] * axes, generator=generator) for n in (5, 3))
+    gradients = []
+    for reused in (False, True):
+        with ours("nodes.host.autograd").recording():
+            leaf = values.clone().requires_grad_()
+            total = function(leaf, weight).sum()
+            if reused:
+                with torch.inference_mode():
+                    weight.zero_()
+            gradients += torch.autograd.grad(total, leaf)
+    return float((gradients[1] - gradients[0]).norm() / gradients[0].norm())
+
+
 def _first_pass(model, vae, positive, negative, task, grid, size):
     settings = refinement("settings").PRESETS["paper"]
     guidance = ours("nodes.host.diffusion").Guidance(positive, negative, 7.5)
@@ -104,28 +128,6 @@ def slopes(model, vae, positive, negative, image, mask, avatar, clip_vision, ste
         "differences": float(ahead - behind) / (2 * length),
         "rough_cosine": float(torch.cosine_similarity(exact, rough, 0)),
     }
-
-
-def float_types(model, vae, positive, negative, image, mask, avatar, clip_vision):
-    """The floating types that sampling, the losses and their backward passes compute in."""
-    found = set()
-
-    class Watch(TorchDispatchMode):
-        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-            result = func(*args, **kwargs or {})
-            # A Python number is wrapped as a float64 scalar, which no device ever holds.
-            if isinstance(result, torch.Tensor) and result.is_floating_point() and result.ndim:
-                found.add(str(result.dtype))
-            return result
-
-    for step in ("body", "face"):
-        task, grid = _task(step, image, mask, avatar, clip_vision, 128)
-        masked, _ = _first_pass(model, vae, positive, negative, task, grid, avatar.camera.size)
-        masked, zero = replace(masked, sigmas=masked.sigmas[-2:]), masked.diffusion.zero_offset()
-        settings = refinement("settings").PRESETS["paper"]
-        with Watch():
-            refinement("loop").differentiate(task, masked, masked.run(zero), zero, settings)
-    return sorted(found)
 
 
 def loss_terms(image, mask, avatar, clip_vision, step):

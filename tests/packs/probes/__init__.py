@@ -30,7 +30,7 @@ class SaveTensor(io.ComfyNode):
     def execute(cls, value):
         path = Path(folder_paths.get_output_directory(), f"{uuid.uuid4().hex}.safetensors")
         path.parent.mkdir(exist_ok=True)
-        save_file({"value": value.contiguous()}, path)
+        save_file({"value": value.cpu().contiguous()}, path)
         return io.NodeOutput(ui={"paths": [str(path)]})
 
 

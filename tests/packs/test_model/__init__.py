@@ -24,7 +24,9 @@ def _offer_identity():
 
 
 def trained():
-    return training.load_trained(networks.model(), networks.adapter())
+    model, adapter = training.load_trained(networks.model(), networks.adapter())
+    model.cached_patcher_init = (lambda disable_dynamic: trained()[0], ())  # loads it again
+    return model, adapter
 
 
 class _Loader:
@@ -39,7 +41,9 @@ class Checkpoint(_Loader):
     RETURN_TYPES = ("MODEL", "CLIP", "VAE")
 
     def load(self):
-        return trained()[0], networks.clip(), networks.vae()
+        clip = networks.clip()
+        clip.patcher.cached_patcher_init = (lambda disable_dynamic: networks.clip().patcher, ())
+        return trained()[0], clip, networks.vae()
 
 
 class Adapter(_Loader):

@@ -11,7 +11,7 @@ import torch
 from comfy.ldm.models.autoencoder import AutoencoderKL
 
 from . import networks
-from .networks import CONTEXT, UNET, fill
+from .networks import CONTEXT, UNET, built, fill
 
 _FLUX = {
     **{"image_model": "flux", "in_channels": 16, "out_channels": 16, "patch_size": 2},
@@ -28,13 +28,6 @@ AUTOENCODER = {
     **{"double_z": True, "z_channels": 4, "resolution": 256, "in_channels": 3, "out_ch": 3},
     **{"ch": 128, "ch_mult": [1, 2, 4, 4], "num_res_blocks": 2, "attn_resolutions": []},
 }
-
-
-def random_model(config):
-    config.set_inference_dtype(torch.float32, None)
-    base = config.get_model({}, device=torch.device("cpu"))
-    fill(base.diffusion_model, 0)
-    return networks.patcher(base)
 
 
 def _wan_vae():
@@ -64,12 +57,12 @@ FAMILIES = {
         networks.vae(),
     ),
     "sdxl": lambda: (networks.model(supported.SDXL, **_XL), networks.vae()),
-    "flux": lambda: (random_model(supported.Flux(_FLUX)), networks.vae(16)),
+    "flux": lambda: (built(supported.Flux(_FLUX)), networks.vae(16)),
     "flux_fill": lambda: (
-        random_model(supported.FluxInpaint(_FLUX | {"in_channels": 96})),
+        built(supported.FluxInpaint(_FLUX | {"in_channels": 96})),
         networks.vae(16),
     ),
-    "qwen": lambda: (random_model(supported.QwenImage(_QWEN)), _wan_vae()),
+    "qwen": lambda: (built(supported.QwenImage(_QWEN)), _wan_vae()),
     "quantised": lambda: (_stored_as(torch.float8_e4m3fn), networks.vae()),
     "half": lambda: (_stored_as(torch.float16), networks.vae()),
 }
@@ -85,7 +78,7 @@ def controlnet():
 def write_checkpoint(path):
     """A file that the stock loader takes for SD1: one level of its UNet, and its whole VAE."""
     one_level = {"channel_mult": [1], "num_res_blocks": [1], "transformer_depth": [1]}
-    model = random_model(supported.SD15(SD1 | one_level | {"transformer_depth_output": [1, 1]}))
+    model = built(supported.SD15(SD1 | one_level | {"transformer_depth_output": [1, 1]}))
     text = supported.SD15(SD1).clip_target().clip(dtype=torch.float16).clip_l.transformer
     parts = {
         "model.diffusion_model.": model.model.diffusion_model.state_dict(),

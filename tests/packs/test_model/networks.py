@@ -2,11 +2,12 @@
 
 import comfy.clip_vision
 import comfy.controlnet
-import comfy.model_management
 import comfy.model_patcher
+import comfy.ops
 import comfy.sd
 import comfy.supported_models
 import torch
+from comfy import model_management as management
 from comfy.t2i_adapter.adapter import Adapter_light
 from torch import nn
 from torch.nn import functional
@@ -32,6 +33,12 @@ UNET = {
 def fill(module, seed):
     """Seeded weights that keep a signal's scale. The host leaves its layers uninitialised."""
     generator = torch.Generator().manual_seed(seed)
+    # Under dynamic VRAM, a layer has no weights until it is loaded.
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear) and layer.weight is None:
+            weight = torch.empty(layer.out_features, layer.in_features)
+            layer.load_state_dict({"weight": weight}, strict=False)
+        comfy.ops.materialize_meta_param(layer, ["weight"])
     for name, weight in module.named_parameters():
         if weight.ndim > 1:
             fan_in = 1 if "token_embedding" in name else weight[0].numel()
@@ -43,17 +50,23 @@ def fill(module, seed):
 
 
 def patcher(module):
-    devices = comfy.model_management.get_torch_device(), torch.device("cpu")
-    return comfy.model_patcher.ModelPatcher(module, *devices)
+    """As the stock loaders make it."""
+    devices = management.get_torch_device(), management.unet_offload_device()
+    return comfy.model_patcher.CoreModelPatcher(module.to(devices[1]), *devices)
 
 
-def model(family=comfy.supported_models.SD15, **changes):
-    config = family(UNET | changes)
-    config.unet_config["num_heads"], config.unet_config["num_head_channels"] = 2, -1
-    config.set_inference_dtype(torch.float32, None)
+def built(config, dtype=None):
+    """A MODEL, by default in the precision that the host chooses for its device."""
+    config.set_inference_dtype(dtype or management.unet_dtype(), None)
     base = config.get_model({}, device=torch.device("cpu"))
     fill(base.diffusion_model, 0)
     return patcher(base)
+
+
+def model(family=comfy.supported_models.SD15, dtype=None, **changes):
+    config = family(UNET | changes)
+    config.unet_config["num_heads"], config.unet_config["num_head_channels"] = 2, -1
+    return built(config, dtype)
 
 
 def adapter():
@@ -96,17 +109,17 @@ class Codec(nn.Module):
         self.basis = nn.Parameter(basis, requires_grad=False)
 
     def encode(self, pixels):
-        return functional.conv2d(pixels, self.basis, stride=8)
+        return functional.conv2d(pixels, self.basis.to(pixels.device), stride=8)
 
     def decode(self, latent):
-        blocks = functional.conv_transpose2d(latent, self.basis, stride=8)
+        blocks = functional.conv_transpose2d(latent, self.basis.to(latent.device), stride=8)
         return functional.avg_pool2d(blocks, 5, 1, 2, count_include_pad=False)
 
 
 def vae(channels=4):
     result = comfy.sd.VAE(sd={})  # it warns that it has no weights
-    result.first_stage_model, result.latent_channels = Codec(channels), channels
-    result.patcher = patcher(result.first_stage_model)
-    result.device, result.output_device = result.patcher.load_device, torch.device("cpu")
-    result.vae_dtype = torch.float32
+    result.device, result.output_device = management.vae_device(), management.intermediate_device()
+    result.vae_dtype = management.vae_dtype(result.device, result.working_dtypes)
+    result.first_stage_model = Codec(channels).to(result.vae_dtype)
+    result.patcher, result.latent_channels = patcher(result.first_stage_model), channels
     return result

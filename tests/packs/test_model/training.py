@@ -51,7 +51,8 @@ def drawing(random):
 def train(model, control):
     clip, codec = networks.clip(), networks.Codec(4)
     captions = [f"photo of a {name} person" for name in COLOURS] + [""]
-    texts = torch.cat([clip.encode_from_tokens(clip.tokenize(text)) for text in captions]).detach()
+    texts = torch.cat([clip.encode_from_tokens(clip.tokenize(text)) for text in captions])
+    texts = texts.detach().to("cpu", torch.float32)
     both = nn.ModuleList([model.diffusion_model, control]).requires_grad_(True)
     for name, weight in both.named_parameters():
         if name.endswith(("out_layers.3.weight", "out_conv.weight")):
@@ -98,7 +99,8 @@ def load_trained(model, control):
     path = CACHE / f"{hashlib.sha256(sources).hexdigest()[:16]}.safetensors"
     if not path.is_file():
         with torch.inference_mode(False):
-            weights = train(networks.model().model, networks.adapter().t2i_model)
+            untrained = networks.model(dtype=torch.float32).model.cpu()
+            weights = train(untrained, networks.adapter().t2i_model)
         partial = path.with_suffix(f".{os.getpid()}")
         safetensors.torch.save_file(weights, partial)
         partial.replace(path)
