@@ -84,6 +84,17 @@ class Part(IntEnum):
     RIGHT_FOOT = 14
 
 
+# The left limb, then the right, each from the trunk outward.
+ARM_JOINTS = (
+    (Joint.LEFT_SHOULDER, Joint.LEFT_ELBOW, Joint.LEFT_WRIST),
+    (Joint.RIGHT_SHOULDER, Joint.RIGHT_ELBOW, Joint.RIGHT_WRIST),
+)
+LEG_JOINTS = (
+    (Joint.LEFT_HIP, Joint.LEFT_KNEE, Joint.LEFT_ANKLE),
+    (Joint.RIGHT_HIP, Joint.RIGHT_KNEE, Joint.RIGHT_ANKLE),
+)
+ANKLES = [leg[2] for leg in LEG_JOINTS]
+KNUCKLES = (Joint.LEFT_MIDDLE1, Joint.RIGHT_MIDDLE1)
 BODY_JOINTS = slice(0, 22)
 LEFT_FINGERS = slice(22, 37)
 RIGHT_FINGERS = slice(37, 52)

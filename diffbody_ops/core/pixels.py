@@ -145,9 +145,8 @@ def spread(picture: Tensor, known: Tensor) -> Tensor:
     for level in reversed(levels):
         coarse = resize(filled, Box.of_image(level).size).reshape(*level.shape[:2], -1)
         weight = level[..., -1:]
-        gain = (
-            1 if len(level) == len(picture) else 4
-        )  # a few known pixels outweigh the coarse guess
+        # A few known pixels outweigh the coarse guess.
+        gain = 1 if len(level) == len(picture) else 4
         own = (weight * gain).clamp(max=1)
         filled = torch.addcmul(coarse * (1 - own), level[..., :-1], own / weight.clamp_min(1e-12))
     return filled

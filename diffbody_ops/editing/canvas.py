@@ -6,33 +6,38 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
-from ..body.skeleton import Joint
+from ..body.skeleton import KNUCKLES
 from ..core.box import Box
 from ..core.limits import check_pixels
 from ..core.pixels import inside
 from ..texture.avatar import Avatar
 from ..texture.labels import LOAD_PIECES
+from .limbs import feet_below_frame
 
 MARGIN_M = 0.05
-_ANKLES = [Joint.LEFT_ANKLE, Joint.RIGHT_ANKLE]
 SLACK_M = 0.015  # a sole that dips this far over the edge is not worth a word
 
 
-def _needed(avatar: Avatar, margin_m: float) -> Box:
-    """The box of what the photo showed of the person, in the edited pose."""
+def _places(avatar: Avatar) -> tuple[Tensor, Tensor]:
+    """The (N, 2) points of the person and their loads, in the photo and in the edited pose."""
     body = avatar.body
     bones = body.model.bones(avatar.shape, avatar.pose)
     now = body.outfit.vertices(avatar.shape, bones)
     before, after = body.camera.project(body.vertices), body.camera.project(now)
-    for load, wrist in zip(LOAD_PIECES, (Joint.LEFT_MIDDLE1, Joint.RIGHT_MIDDLE1), strict=True):
+    for load, knuckle in zip(LOAD_PIECES, KNUCKLES, strict=True):
         box = Box.of_mask(avatar.texture.labels.piece == load)
         if not box.empty:
             corners = avatar.texture.cutout.grid.to_px(box.corners)
-            step = body.camera.project(bones.positions[wrist]) - body.camera.project(
-                body.bones.positions[wrist]
-            )
-            before, after = torch.cat([before, corners]), torch.cat([after, corners + step])
+            was, grip = (body.camera.project(b.positions[knuckle]) for b in (body.bones, bones))
+            before, after = torch.cat([before, corners]), torch.cat([after, corners + grip - was])
+    return before, after
+
+
+def _needed(avatar: Avatar, before: Tensor, after: Tensor, margin_m: float) -> Box:
+    """The box of what the photo showed of the person, at its `_places` in the edited pose."""
+    body = avatar.body
     margin = round(margin_m * body.camera.focal_px / float(avatar.pose.position[2]))
     # What the frame cut off stays cut off, unless it has swung to another side.
     size = torch.tensor(body.camera.size)
@@ -48,13 +53,20 @@ def _needed(avatar: Avatar, margin_m: float) -> Box:
         return avatar.canvas
     box = Box.around(chosen).grown(margin)
     # Below a half-length photo there is no more person to show, so the canvas does not grow there.
-    if body.camera.project(body.bones.positions[_ANKLES])[:, 1].min() > size[1]:
+    if feet_below_frame(body.bones, body.camera):
         box = replace(box, height=min(box.bottom, avatar.canvas.bottom) - box.y)
     return box
 
 
+def _overflow(avatar: Avatar) -> Box | None:
+    """The box that the person needs, if the canvas is too small for them."""
+    places = _places(avatar)
+    fits = avatar.canvas | _needed(avatar, *places, -SLACK_M) == avatar.canvas
+    return None if fits else _needed(avatar, *places, MARGIN_M)
+
+
 def leaves_canvas(avatar: Avatar) -> bool:
-    return avatar.canvas | _needed(avatar, -SLACK_M) != avatar.canvas
+    return _overflow(avatar) is not None
 
 
 def extend_canvas(avatars: Sequence[Avatar]) -> list[Avatar]:
@@ -62,7 +74,7 @@ def extend_canvas(avatars: Sequence[Avatar]) -> list[Avatar]:
     canvases: dict[int, Box] = {}
     for avatar in avatars:
         canvas = canvases.get(id(avatar.body), avatar.canvas) | avatar.canvas
-        canvas = canvas | _needed(avatar, MARGIN_M) if leaves_canvas(avatar) else canvas
+        canvas |= _overflow(avatar) or canvas
         canvases[id(avatar.body)] = canvas
         check_pixels(canvas.size, "The extended canvas")
     return [replace(avatar, canvas=canvases[id(avatar.body)]) for avatar in avatars]

@@ -19,12 +19,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..body.model import CHAINS
-from ..body.skeleton import FACING_CAMERA, Joint, Pose
+from ..body.skeleton import FACING_CAMERA, LEG_JOINTS, Joint, Pose
 from ..body.stance import shortest_turn
 from ..core.errors import DiffBodyError
 from ..texture.avatar import Avatar
 from .edit import with_pose
-from .limbs import LEGS, from_orientations
+from .limbs import from_orientations
 from .transfer import yaw_of
 
 VERSION = 1
@@ -148,7 +148,7 @@ def rig_points(avatar: Avatar, pose: Pose) -> Tensor:
 
 
 def leg_length_m(points: Tensor) -> float:
-    return float(points[list(LEGS[0])].diff(dim=0).norm(dim=1).sum())
+    return float(points[list(LEG_JOINTS[0])].diff(dim=0).norm(dim=1).sum())
 
 
 def described(avatar: Avatar, pose: Pose) -> DraggedPose:
@@ -178,7 +178,7 @@ def with_dragged(avatar: Avatar, dragged: DraggedPose) -> Avatar:
     for name, bone in BONES.items():
         if name in dragged.bones:
             _aim(points, turns, bone, frame @ torch.tensor(dragged.bones[name]))
-    for _, _, ankle in LEGS:
+    for _, _, ankle in LEG_JOINTS:
         lifted = ((start - points)[ankle, 1] / FOOT_FOLLOWS_M).clamp(0, 1)
         turns[_BELOW[ankle]] = _share(turns[ankle], float(lifted))
     return with_pose(avatar, from_orientations(turns[:CROWN] @ before, points[Joint.PELVIS]))

@@ -12,16 +12,15 @@ from torch.nn.functional import normalize
 
 from ..body.model import CHAINS, orientations_of
 from ..body.posing import STANDING
-from ..body.skeleton import FACING_CAMERA, Joint, Pose, mirrored
+from ..body.skeleton import ANKLES, FACING_CAMERA, LEG_JOINTS, Joint, Pose, mirrored
 from ..body.stance import shortest_turn
 from ..core.camera import Camera
 from ..fitting.body import Body
 from ..fitting.lift import lift
-from ..fitting.surface import ARMS as ARM_LIMBS
-from ..fitting.surface import among, surface_of
+from ..fitting.surface import ARMS, among, surface_of
 from ..perception.keypoints import Point
 from ..texture.avatar import Avatar
-from .limbs import ELBOWS_AND_WRISTS, LEGS, cleared, from_orientations, settled
+from .limbs import ELBOWS_AND_WRISTS, cleared, feet_below_frame, from_orientations, settled
 from .pose import PoseEdit
 from .presets import PRESETS
 from .shape import ShapeEdit, solve_shape
@@ -31,11 +30,9 @@ LAG, MOST_LAG = 0.55, 25.0  # as a share of the turn, and in degrees
 
 _LAGGING = {
     Joint.NECK: 0.4,
-    **dict.fromkeys((Joint.HEAD, Joint.LEFT_ANKLE, Joint.RIGHT_ANKLE), 1.0),
-    **dict.fromkeys((Joint.LEFT_FOOT, Joint.RIGHT_FOOT), 1.0),
+    **dict.fromkeys((Joint.HEAD, *ANKLES, Joint.LEFT_FOOT, Joint.RIGHT_FOOT), 1.0),
 }
-_ANKLES = [leg[2] for leg in LEGS]
-_LEGS = CHAINS[:, [leg[0] for leg in LEGS]].any(1)
+_LEGS = CHAINS[:, [leg[0] for leg in LEG_JOINTS]].any(1)
 _LOWER_BODY = _LEGS | (torch.arange(len(Joint)) == Joint.PELVIS)
 _ARMS = CHAINS[:, [Joint.LEFT_COLLAR, Joint.RIGHT_COLLAR]].T.bool()
 _GROUPS = (_LOWER_BODY, *_ARMS, ~_LOWER_BODY & ~_ARMS.any(0))
@@ -73,7 +70,7 @@ def _footing(avatar: Avatar, pose: Pose) -> Tensor:
     body = avatar.body
     vertices = body.model.vertices(avatar.shape, pose)
     rows = body.camera.project(vertices)[:, 1]
-    rows = rows.masked_fill(among(surface_of(body.model).limbs, ARM_LIMBS), -1e6)
+    rows = rows.masked_fill(among(surface_of(body.model).limbs, ARMS), -1e6)
     level = rows.max().clamp(max=body.camera.size[1])
     apart_m = (rows - level).abs() * float(pose.position[2]) / body.camera.focal_px
     return normalize((-apart_m / 0.02).softmax(0) * surface_of(body.model).areas, p=1, dim=0)
@@ -84,12 +81,11 @@ def _posed(avatar: Avatar, change: PoseEdit) -> Avatar:
         return avatar
     now = avatar.pose
     wanted, seen_px = _source_pose(avatar, change)
-    if isinstance(change.source, str | None):
-        wanted = _keeping_place(avatar, wanted)
-    elif change.placement == "target" and not change.upper_body_only:
-        wanted = placed(avatar, without_noise(avatar.stance, wanted), seen_px)
-    else:
-        wanted = _keeping_place(avatar, without_noise(avatar.stance, wanted))
+    named = isinstance(change.source, str | None)
+    wanted = wanted if named else without_noise(avatar.stance, wanted)
+    on_target = change.placement == "target" and not named and not change.upper_body_only
+    if on_target:
+        wanted = placed(avatar, wanted, seen_px)
     if change.upper_body_only:
         wanted = Pose(
             torch.where(_LOWER_BODY[:, None, None], now.rotations, wanted.rotations), now.position
@@ -99,9 +95,7 @@ def _posed(avatar: Avatar, change: PoseEdit) -> Avatar:
         now.rotations @ roma.rotvec_to_rotmat(steps),
         now.position.lerp(wanted.position, change.strength),
     )
-    return with_pose(
-        avatar, between if change.placement == "target" else _keeping_place(avatar, between)
-    )
+    return with_pose(avatar, between if on_target else _keeping_place(avatar, between))
 
 
 def _source_pose(avatar: Avatar, change: PoseEdit) -> tuple[Pose, Tensor]:
@@ -149,10 +143,10 @@ def _preset(name: str, mirror: bool, now: Pose) -> Pose:
 def _keeping_place(avatar: Avatar, pose: Pose) -> Pose:
     """Stands the pose where the feet were or, if the frame cuts them off, where the hips were."""
     model, camera = avatar.body.model, avatar.body.camera
-    was = model.bones(avatar.shape, avatar.pose).positions
-    if camera.project(was[_ANKLES])[:, 1].min() > camera.size[1]:
+    was = model.bones(avatar.shape, avatar.pose)
+    if feet_below_frame(was, camera):
         return Pose(pose.rotations, avatar.pose.position)
-    before, after = was[_ANKLES], model.bones(avatar.shape, pose).positions[_ANKLES]
+    before, after = was.positions[ANKLES], model.bones(avatar.shape, pose).positions[ANKLES]
     shift = (before - after).mean(0)
     shift[1] = before[:, 1].max() - after[:, 1].max()
     return Pose(pose.rotations, pose.position + shift)

@@ -7,35 +7,28 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.model import BodyModel, orientations_of, skin
-from ..body.skeleton import PARENTS, Joint, Part, Pose
+from ..body.model import BodyModel, Bones, local_rotations, orientations_of, skin
+from ..body.skeleton import ANKLES, ARM_JOINTS, LEG_JOINTS, PARENTS, Joint, Part, Pose
 from ..body.stance import shortest_turn
+from ..core.camera import Camera
 from ..core.pixels import ramp
 from ..core.raster import vertex_normals
 from ..fitting.surface import among
 
-Chain = tuple[Joint, Joint, Joint]
-ARMS: tuple[Chain, Chain] = (
-    (Joint.LEFT_SHOULDER, Joint.LEFT_ELBOW, Joint.LEFT_WRIST),
-    (Joint.RIGHT_SHOULDER, Joint.RIGHT_ELBOW, Joint.RIGHT_WRIST),
-)
-LEGS: tuple[Chain, Chain] = (
-    (Joint.LEFT_HIP, Joint.LEFT_KNEE, Joint.LEFT_ANKLE),
-    (Joint.RIGHT_HIP, Joint.RIGHT_KNEE, Joint.RIGHT_ANKLE),
-)
-ELBOWS_AND_WRISTS = [joint for arm in ARMS for joint in arm[1:]]
+ELBOWS_AND_WRISTS = [joint for arm in ARM_JOINTS for joint in arm[1:]]
 # From the middle of an elbow and a wrist to the body that they rest on. Flesh gives a little.
 ARM_RADII_M = torch.tensor([0.03, 0.025] * 2)
-TOUCHING_M, FREE_M = (
-    0.09,
-    0.24,
-)  # an arm this near follows the body's surface, and this far does not
+# An arm this near follows the body's surface, and one this far does not.
+TOUCHING_M, FREE_M = 0.09, 0.24
 _CORE = (Part.TORSO, Part.HEAD, Part.LEFT_THIGH, Part.RIGHT_THIGH)
 
 
 def from_orientations(orientations: Tensor, position: Tensor) -> Pose:
-    parents = torch.cat([torch.eye(3)[None], orientations[list(PARENTS[1:])]])
-    return Pose(roma.special_gramschmidt(parents.mT @ orientations), position)
+    return Pose(roma.special_gramschmidt(local_rotations(orientations)), position)
+
+
+def feet_below_frame(bones: Bones, camera: Camera) -> bool:
+    return bool(camera.project(bones.positions[ANKLES])[:, 1].min() > camera.size[1])
 
 
 def aimed(model: BodyModel, shape: Tensor, pose: Pose, goals: dict[Joint, Tensor]) -> Pose:
@@ -85,14 +78,13 @@ def settled(model: BodyModel, before: Tensor, after: Tensor, pose: Pose, anchor:
     )
     push = away * ((wanted - now[ELBOWS_AND_WRISTS]) * away).sum(1, keepdim=True)
     push = push * ramp(nearest, FREE_M, TOUCHING_M)
-    push[1::2] += push[::2] * ramp(
-        nearest[1::2], TOUCHING_M, FREE_M
-    )  # a free hand goes with its elbow
+    # A free hand goes with its elbow.
+    push[1::2] += push[::2] * ramp(nearest[1::2], TOUCHING_M, FREE_M)
     goals = dict(zip(ELBOWS_AND_WRISTS, now[ELBOWS_AND_WRISTS] + push, strict=True))
 
     # Feet keep their places beside each other, so their shadows stay true.
-    for _, knee, ankle in LEGS:
-        slip = (was[ankle] - now[ankle]) - (was - now)[[leg[2] for leg in LEGS]].mean(0)
+    for _, knee, ankle in LEG_JOINTS:
+        slip = (was[ankle] - now[ankle]) - (was - now)[ANKLES].mean(0)
         goals |= {knee: now[knee] + slip / 2, ankle: now[ankle] + slip}
     return aimed(model, after, pose, goals)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..body.model import BodyModel, Points, orientations_of
-from ..body.skeleton import LEFT_FINGERS, RIGHT_FINGERS, Joint, Part, Pose
+from ..body.skeleton import ARM_JOINTS, LEFT_FINGERS, LEG_JOINTS, RIGHT_FINGERS, Joint, Part, Pose
 from ..body.stance import shortest_turn
 from ..core.pixels import inside, ramp
 from ..fitting.body import Body
@@ -20,7 +20,7 @@ from ..fitting.solver import Estimate, robust, solve
 from ..fitting.surface import surface_of
 from ..perception.keypoints import COUNT
 from ..texture.avatar import Avatar
-from .limbs import ARMS, LEGS, from_orientations
+from .limbs import from_orientations
 
 # How far a pose may give so that other limb lengths reach the same places, as a share of how much
 # each joint varies anyway.
@@ -141,7 +141,7 @@ def untwisted(
 
     chest = yaw_of(turns[Joint.SPINE3])
     for (shoulder, elbow, wrist), fingers, real in zip(
-        ARMS, (LEFT_FINGERS, RIGHT_FINGERS), real_hands, strict=True
+        ARM_JOINTS, (LEFT_FINGERS, RIGHT_FINGERS), real_hands, strict=True
     ):
         upper = swung(shoulder, elbow, turns[Joint.SPINE3], chest)
         lower = swung(elbow, wrist, upper, chest)
@@ -158,7 +158,9 @@ def untwisted(
         )
 
     hips = yaw_of(turns[Joint.PELVIS])
-    for (hip, knee, ankle), foot in zip(LEGS, (Joint.LEFT_FOOT, Joint.RIGHT_FOOT), strict=True):
+    for (hip, knee, ankle), foot in zip(
+        LEG_JOINTS, (Joint.LEFT_FOOT, Joint.RIGHT_FOOT), strict=True
+    ):
         for joint, child in ((hip, knee), (knee, ankle)):
             plain = swung(joint, child, hips, hips)
             twist = _shrunk(turns[joint] @ plain.T, NOISE_RADIANS["leg twist"])

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool1d, normalize
 
 from ..body.model import BodyModel, Bones, Points
-from ..body.skeleton import MIRRORED, Joint, Part
+from ..body.skeleton import LEG_JOINTS, MIRRORED, Joint, Part
 from ..core.pixels import blur, distance_to, grow, inside, joined_to, look_up, ramp
 from ..core.raster import rasterise, vertex_normals
 from ..perception.skin import like_skin
@@ -23,15 +23,11 @@ USUAL_HEM = 1.0
 RINGS, SPOKES = 28, 48
 SLACK = 0.75
 TAPER = 0.3  # the steepest narrowing of a skirt's side; a steeper edge is its hem
-_LEGS = [
-    [Joint.LEFT_HIP, Joint.LEFT_KNEE, Joint.LEFT_ANKLE],
-    [Joint.RIGHT_HIP, Joint.RIGHT_KNEE, Joint.RIGHT_ANKLE],
-]
 
 
 def along_legs(bones: Bones) -> Tensor:
     """(2, len(LEVELS), 3) points on the axes of the legs."""
-    hip, knee, ankle = bones.positions[torch.tensor(_LEGS)][:, :, None].unbind(1)
+    hip, knee, ankle = bones.positions[torch.tensor(LEG_JOINTS)][:, :, None].unbind(1)
     levels = LEVELS[:, None]
     return torch.where(levels < 1, hip.lerp(knee, levels), knee.lerp(ankle, levels - 1))
 

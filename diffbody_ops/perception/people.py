@@ -42,9 +42,8 @@ _KNUCKLE_TRUST = 0.4
 _HIDDEN_TRUST = 0.15  # the network's guess at a hidden joint is better than none
 
 
-Find = tuple[
-    float, Tensor, Region
-]  # its score, its face (x, y, side), and the square around its body
+# A find's score, its face (x, y, side), and the square around its body.
+Find = tuple[float, Tensor, Region]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..body.model import Bones
-from ..body.skeleton import Joint
+from ..body.skeleton import ARM_JOINTS, Joint
 from ..core.pixels import ramp
 from ..fitting.body import Body
 from ..fitting.skirt import LEVELS, SPOKES, along_legs
@@ -16,7 +16,6 @@ from ..fitting.surface import limb_weights, surface_of
 # With an arm straight up, a top rides up this far, and stands this far off the ribs.
 RIDE_UP_M, TENT_M = 0.04, 0.02
 HIP_RADIUS_M, KNEE_RADIUS_M = 0.085, 0.045
-_ARMS = ((Joint.LEFT_SHOULDER, Joint.LEFT_ELBOW), (Joint.RIGHT_SHOULDER, Joint.RIGHT_ELBOW))
 
 
 def drape(body: Body, reshaped: Tensor, posed: Tensor, before: Bones, after: Bones) -> Tensor:
@@ -32,7 +31,7 @@ def _ride_up(body: Body, before: Bones, after: Bones) -> Tensor:
     """A raised arm pulls its side of the top along."""
 
     def raised(bones: Bones) -> Tensor:
-        arms = normalize(bones.positions[torch.tensor(_ARMS)].diff(dim=1)[:, 0], dim=1)
+        arms = normalize(bones.positions[torch.tensor(ARM_JOINTS)].diff(dim=1)[:, 0], dim=1)
         return ramp(arms @ bones.orientations[Joint.SPINE3, :, 1], -0.6, 0.8)
 
     model = body.model

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.skeleton import Joint
+from ..body.skeleton import ARM_JOINTS, KNUCKLES, Joint
 from ..core.box import Box
 from ..core.pixels import Grid, blur, centres, distance_to, inside, ramp, resize, sample
 from ..core.raster import facing_camera, rasterise
@@ -31,10 +31,7 @@ CARD_BEHIND_M = 10.0  # within a layer, the mesh hides the card
 # Added to each piece's depth, to settle near ties: arms lie on the trunk, and a skirt on the legs.
 DEPTH_BIAS_M = (0.0, -0.035, -0.035, 0.025, 0.025, -0.07, -0.07, -0.06, -0.06)
 _CORE = (Piece.TRUNK, Piece.LEFT_LEG, Piece.RIGHT_LEG)
-_HANDS = (
-    (Joint.LEFT_ELBOW, Joint.LEFT_WRIST, Joint.LEFT_MIDDLE1),
-    (Joint.RIGHT_ELBOW, Joint.RIGHT_WRIST, Joint.RIGHT_MIDDLE1),
-)
+_HANDS = tuple((*arm[1:], knuckle) for arm, knuckle in zip(ARM_JOINTS, KNUCKLES, strict=True))
 
 
 @dataclass(frozen=True, eq=False)

@@ -202,10 +202,8 @@ def _pictures(
         real = own * ramp(clear, 0.6 * reach, 1.2 * reach)
         solid = blur((solid & (clear < reach)).float(), 0.7)
         opacity = torch.maximum(opacity, solid * torch.maximum(alpha, over.float()))
-        if piece not in (
-            *ARM_PIECES,
-            *HAND_PIECES,
-        ):  # it reaches under an arm, or a crack would open
+        # It reaches under an arm, or a crack would open.
+        if piece not in (*ARM_PIECES, *HAND_PIECES):
             arms = among(labels.piece[window], (*ARM_PIECES, *HAND_PIECES))
             under = ramp(blur(grow(own & (alpha > 0.5), TUCK_M * unit + 1).float(), 1.0), 0.3, 0.7)
             opacity = torch.maximum(opacity, under * alpha * grow(arms & present, 2))

@@ -14,14 +14,7 @@ from diffbody_ops.editing.edit import edit
 from diffbody_ops.editing.pose import PoseEdit
 from diffbody_ops.editing.presets import PRESETS
 from diffbody_ops.editing.shape import ShapeEdit
-from diffbody_ops.fitting.fit import Evidence, FitSettings, fit_body
 from diffbody_ops.rendering.puppet import puppet
-from diffbody_ops.texture.project import project_texture
-
-
-@pytest.fixture(scope="module")
-def avatar(photo, models):
-    return project_texture(fit_body(photo, models, FitSettings(), Evidence()))
 
 
 def dragged(avatar, **fields):
