@@ -61,7 +61,7 @@ def against_coco(folder: Path) -> None:
             a for a in data["annotations"] if a["image_id"] == picture["id"] and a["num_keypoints"]
         ]
         for number, sighting in enumerate(find_people(photo, NETWORKS), 1):
-            network = look_closer(photo, sighting.next_region, NETWORKS).keypoints.points[:, :2]
+            network = look_closer(photo, sighting, NETWORKS).keypoints.points[:, :2]
             body = fit_body(photo, NETWORKS, FitSettings(person=number))
             fitted = body.camera.project(body.model.posed_landmarks(body.shape, body.pose))
             matches = []

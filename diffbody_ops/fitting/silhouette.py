@@ -152,5 +152,5 @@ def silhouette_term(estimate: Estimate, target: Target, hem: float | None) -> Te
 def silhouette_iou(vertices: Tensor, faces: Tensor, target: Target) -> float:
     outline = target.outline
     drawn = rasterise(target.cells(vertices), vertices[:, 2], faces, outline.grid.size).covered
-    drawn &= ~target.unknown
-    return float((drawn & outline.person).sum() / (drawn | outline.person).sum().clamp_min(1))
+    drawn, person = drawn & ~target.unknown, outline.person & ~target.unknown
+    return float((drawn & person).sum() / (drawn | person).sum().clamp_min(1))

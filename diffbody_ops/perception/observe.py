@@ -75,7 +75,7 @@ def observe(
 
     box = Box.around(person.points[person.found, :2]).grown(round(0.1 * pixels_per_metre(person)))
     if sighting is not None:
-        sighting = look_closer(photo, sighting.next_region, models)
+        sighting = look_closer(photo, sighting, models)
         people[index] = person = with_face_and_hands(photo, sighting.keypoints, models)
         people[index] = person = _facing_away(person) if _hair_for_face(photo, person) else person
         _check_torso(person)

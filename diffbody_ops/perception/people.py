@@ -12,7 +12,7 @@ from ..core.box import Box
 from ..core.pixels import Grid, centres, inside, sample
 from ..core.weights import Models
 from .face_hands import face_on
-from .keypoints import COUNT, LEFT_HAND, RIGHT_HAND, Keypoints, Point, with_neck
+from .keypoints import COUNT, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre, with_neck
 from .networks import POSE_DETECTOR, POSE_LANDMARKS, load
 from .region import Region, decode_detections
 
@@ -22,6 +22,7 @@ LANDMARK_SIDE = 256
 # The peaks of the joints' heatmaps decide: they stay under 0.55 on those, and pass 0.6 on people.
 LEAST_SCORE, LEAST_CLARITY = 0.4, 0.58
 MOST_FINDS = 16
+STRAYED_M = 0.15  # a second look that moves the neck further has taken in someone behind
 DETECTION_CELLS = 1_500_000
 
 _P = Point
@@ -95,9 +96,13 @@ def _confirmed(finds: list[Find], image: Tensor, grid: Grid, models: Models) -> 
     return people
 
 
-def look_closer(image: Tensor, region: Region, models: Models) -> Sighting:
-    """A better sighting: the mean of the network's view of a region and of its mirror image."""
-    return _look(image, region, models, both_ways=True)
+def look_closer(image: Tensor, glance: Sighting, models: Models) -> Sighting:
+    """A better sighting: the mean of the network's view of the person and of its mirror image."""
+    closer = _look(image, glance.next_region, models, both_ways=True)
+    necks = torch.stack([one.keypoints.points[Point.NECK, :2] for one in (glance, closer)])
+    if necks.diff(dim=0).norm() < STRAYED_M * pixels_per_metre(glance.keypoints):
+        return closer
+    return _look(image, glance.region, models, both_ways=True)
 
 
 def pose_heatmaps(image: Tensor, region: Region, models: Models) -> Tensor:
@@ -144,7 +149,7 @@ def _same_person(a: Sighting, b: Sighting, survey: Grid) -> bool:
 
 
 def _look(image: Tensor, region: Region, models: Models, both_ways: bool) -> Sighting:
-    crop = region.crop(image, LANDMARK_SIDE, "zeros")
+    crop = region.crop(image, LANDMARK_SIDE)
     batch = torch.cat([crop, crop.flip(3)]) if both_ways else crop
     raw, _, masks, heatmaps, world = load(models, POSE_LANDMARKS)(batch)
     marks = raw.view(-1, 39, 5)[:, :35]
