@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.model import CHAINS, orientations_of
-from ..body.posing import STANDING
-from ..body.skeleton import ANKLES, FACING_CAMERA, LEG_JOINTS, Joint, Pose, mirrored
+from ..body.model import orientations_of
+from ..body.skeleton import ANKLES, Joint, Pose, mirrored
 from ..body.stance import shortest_turn
 from ..core.camera import Camera
 from ..fitting.body import Body
@@ -20,11 +19,19 @@ from ..fitting.lift import lift
 from ..fitting.surface import ARMS, among, surface_of
 from ..perception.keypoints import Point
 from ..texture.avatar import Avatar
-from .limbs import ELBOWS_AND_WRISTS, cleared, feet_below_frame, from_orientations, settled
+from .limbs import (
+    BELOW_HIPS,
+    ELBOWS_AND_WRISTS,
+    LOWER_BODY,
+    cleared,
+    feet_below_frame,
+    from_orientations,
+    settled,
+)
 from .pose import PoseEdit
-from .presets import PRESETS
+from .preset_pose import in_preset
 from .shape import ShapeEdit, solve_shape
-from .transfer import markers, placed, untwisted, without_noise, yaw_of
+from .transfer import markers, placed, untwisted, without_noise
 
 LAG, MOST_LAG = 0.55, 25.0  # as a share of the turn, and in degrees
 
@@ -32,10 +39,6 @@ _LAGGING = {
     Joint.NECK: 0.4,
     **dict.fromkeys((Joint.HEAD, *ANKLES, Joint.LEFT_FOOT, Joint.RIGHT_FOOT), 1.0),
 }
-_LEGS = CHAINS[:, [leg[0] for leg in LEG_JOINTS]].any(1)
-_LOWER_BODY = _LEGS | (torch.arange(len(Joint)) == Joint.PELVIS)
-_ARMS = CHAINS[:, [Joint.LEFT_COLLAR, Joint.RIGHT_COLLAR]].T.bool()
-_GROUPS = (_LOWER_BODY, *_ARMS, ~_LOWER_BODY & ~_ARMS.any(0))
 
 
 @torch.no_grad()
@@ -88,7 +91,7 @@ def _posed(avatar: Avatar, change: PoseEdit) -> Avatar:
         wanted = placed(avatar, wanted, seen_px)
     if change.upper_body_only:
         wanted = Pose(
-            torch.where(_LOWER_BODY[:, None, None], now.rotations, wanted.rotations), now.position
+            torch.where(LOWER_BODY[:, None, None], now.rotations, wanted.rotations), now.position
         )
     steps = roma.rotmat_to_rotvec(now.rotations.mT @ wanted.rotations) * change.strength
     between = Pose(
@@ -103,14 +106,14 @@ def _source_pose(avatar: Avatar, change: PoseEdit) -> tuple[Pose, Tensor]:
     source, now, camera = change.source, avatar.pose, avatar.body.camera
     model, shape = avatar.body.model, avatar.shape
     if isinstance(source, str):
-        return _preset(source, change.mirror, now), torch.empty(0)
+        return in_preset(source, change.mirror, now), torch.empty(0)
     if source is None:
         return Pose(mirrored(now.rotations), now.position), torch.empty(0)
     if isinstance(source, Body):
         theirs, pose, model, shape = source.camera, source.pose, source.model, source.shape
         if not source.keypoints.found[[Point.LEFT_KNEE, Point.RIGHT_KNEE]].any():
             own = mirrored(now.rotations) if change.mirror else now.rotations
-            pose = Pose(torch.where(_LEGS[:, None, None], own, pose.rotations), pose.position)
+            pose = Pose(torch.where(BELOW_HIPS[:, None, None], own, pose.rotations), pose.position)
     else:
         theirs = Camera.for_size(source.size)
         pose = lift(source, model, shape, now)
@@ -127,17 +130,6 @@ def _source_pose(avatar: Avatar, change: PoseEdit) -> tuple[Pose, Tensor]:
     level = torch.tensor([1.0, 0, 1])
     view = shortest_turn(pose.position * level, place * level)
     return Pose(torch.cat([view @ pose.rotations[:1], pose.rotations[1:]]), place), seen_px
-
-
-def _preset(name: str, mirror: bool, now: Pose) -> Pose:
-    """Limbs that a preset leaves at ease stay as they are, unless it is "standing" itself."""
-    preset = mirrored(PRESETS[name]) if mirror else PRESETS[name]
-    root = yaw_of(now.rotations[0] @ FACING_CAMERA.T) @ FACING_CAMERA @ preset[0]
-    rotations = torch.cat([root[None], preset[1:]])
-    for group in _GROUPS:
-        if name != "standing" and torch.allclose(preset[group], STANDING[group], atol=1e-4):
-            rotations[group] = now.rotations[group]
-    return Pose(rotations, now.position)
 
 
 def _keeping_place(avatar: Avatar, pose: Pose) -> Pose:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.model import BodyModel, Bones, local_rotations, orientations_of, skin
+from ..body.model import CHAINS, BodyModel, Bones, local_rotations, orientations_of, skin
 from ..body.skeleton import ANKLES, ARM_JOINTS, LEG_JOINTS, PARENTS, Joint, Part, Pose
 from ..body.stance import shortest_turn
 from ..core.camera import Camera
@@ -15,6 +15,8 @@ from ..core.pixels import ramp
 from ..core.raster import vertex_normals
 from ..fitting.surface import among
 
+BELOW_HIPS = CHAINS[:, [leg[0] for leg in LEG_JOINTS]].any(1)  # (J,) bool
+LOWER_BODY = BELOW_HIPS | (torch.arange(len(Joint)) == Joint.PELVIS)
 ELBOWS_AND_WRISTS = [joint for arm in ARM_JOINTS for joint in arm[1:]]
 # From the middle of an elbow and a wrist to the body that they rest on. Flesh gives a little.
 ARM_RADII_M = torch.tensor([0.03, 0.025] * 2)

@@ -23,7 +23,7 @@ PRESETS: dict[str, Tensor] = {
     "a_pose": both(_SLOPING_ARM | _APART),
     "t_pose": both(_LEVEL_ARM | STANDING_LEG),
     "arms_raised": both(_RAISED_ARM | STANDING_LEG),
-    "hands_on_hips": both(_ARM_AKIMBO | _APART),
+    "hands_on_hips": both(_ARM_AKIMBO | STANDING_LEG),
     "wave": both(HANGING_ARM | STANDING_LEG, _WAVING_ARM | STANDING_LEG),
     "stride": both(
         _ARM_SWUNG_BACK | leg(forward=21, outward=-2.5, knee=7, toes_up=6),

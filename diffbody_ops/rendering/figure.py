@@ -16,6 +16,7 @@ from ..fitting.body import Body
 from ..fitting.surface import surface_of
 from ..texture.avatar import Avatar
 from .drape import drape
+from .unbend import unbent
 
 # Dual quaternions swell the outside of a bend, and blended matrices pinch it. This much of the
 # second cancels the first.
@@ -106,6 +107,7 @@ def move_outfit(avatar: Avatar, points: Points, anchors: Tensor) -> Motion:
         smooth = posed[:count] + change[:count]
         for _ in range(IRONING):
             smooth = torch.lerp(smooth, surface.relaxed(smooth), bend[:count])
+        smooth = unbent(avatar.body.model, smooth, motion.before, motion.after)
         change[:count] = smooth - posed[:count]
     return replace(motion, posed=motion.posed + change[anchors], bend=bend[anchors, 0])
 
