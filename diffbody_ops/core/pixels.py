@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -171,10 +172,17 @@ def grow(mask: Tensor, radius: float) -> Tensor:
 def joined_to(mask: Tensor, seeds: Tensor) -> Tensor:
     """The connected pieces of a bool mask that hold a seed."""
     count, labels = cv2.connectedComponents(array(mask.contiguous()))
-    pieces = torch.from_numpy(labels).long()
+    piece = torch.from_numpy(labels).long()
     kept = torch.zeros(count, dtype=torch.bool)
-    kept[pieces[seeds & mask]] = True
-    return kept[pieces]
+    kept[piece[seeds & mask]] = True
+    return kept[piece]
+
+
+def pieces(mask: Tensor, least: float = 0) -> Iterator[Tensor]:
+    """The connected pieces of a bool mask that have more than `least` pixels."""
+    labels = torch.from_numpy(cv2.connectedComponents(array(mask.contiguous()))[1])
+    for label in (torch.bincount(labels.flatten())[1:] > least).nonzero()[:, 0]:
+        yield labels == label + 1
 
 
 def polygon(points: Tensor, size: tuple[int, int]) -> Tensor:

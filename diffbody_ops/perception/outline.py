@@ -21,6 +21,8 @@ from ..core.pixels import (
     inside,
     joined_to,
     look_up,
+    pieces,
+    polygon,
     ramp,
     unlike,
 )
@@ -32,6 +34,8 @@ from .segmenter import BOX_END, BOX_START, OFF, ON
 from .skin import like_skin, skin_colour
 
 SCENERY_LOGITS = 3.0  # opens narrow gaps beside an arm or between the legs
+GAP_LOGITS = -2.0
+DOUBT_LOGITS, DOUBT_M = 1.8, 0.025  # nearer to zero, over more than this around, is a coin toss
 
 _TORSO = [Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER, Point.LEFT_HIP, Point.RIGHT_HIP]
 _SPINE_AND_LEGS = [
@@ -128,14 +132,30 @@ def _person(outliner: Outliner, person: Keypoints, coarse: Tensor | None) -> Ten
     logits = torch.maximum(logits, readings[agreement > agreement.max() - 0.15].amax(0) - 1)
     deep_m = depth_in(coarse > 0.5) / unit
     scenery = unlike(outliner.image, ~grow(logits > 0, 2), grow(logits > 0, -3))
-    scenery *= ramp(deep_m, 0.14, 0.09)
+    # The coarse mask closes the gap inside a bent arm, however deep in it that lies.
+    torso = polygon(points[_TORSO][points[_TORSO, 2] > 0, :2], outliner.grid.size)
+    gaps = joined_to((scenery > 0.5) & (logits < 1), (logits < GAP_LOGITS) & ~torso)
+    scenery *= torch.maximum(ramp(deep_m, 0.14, 0.09), grow(gaps, 2).float())
     mending = (2 * coarse - 1).clamp_min(-0.3) + (150 * (deep_m - 0.02)).clamp(0, 8)
     return logits + torch.lerp(mending, torch.tensor(-SCENERY_LOGITS), scenery)
 
 
+def _decided(logits: Tensor, unit: float) -> Tensor:
+    """Takes or leaves whole each thing that the segmenter is in two minds about, such as a cape.
+
+    A ragged line through it would tear it in any edit. Taking it is the lesser fault.
+    """
+    doubtful = blur(logits, 1.5).abs() < DOUBT_LOGITS
+    for core in pieces(grow(doubtful, -DOUBT_M * unit), least=(1.5 * DOUBT_M * unit) ** 2):
+        thing = grow(core, 2 * DOUBT_M * unit) & doubtful
+        logits = logits + thing * (DOUBT_LOGITS if logits[core].mean() > -0.6 else -DOUBT_LOGITS)
+    return logits
+
+
 def _whole(outliner: Outliner, logits: Tensor, person: Keypoints) -> Tensor:
     """The pieces of a mask that hold a landmark, without pinholes."""
-    mask, unit = blur(logits, 0.8) > 0, outliner.cells_per_m
+    logits, unit = _decided(logits, outliner.cells_per_m), outliner.cells_per_m
+    mask = blur(logits, 0.8) > 0
     points = outliner.points(person)[person.found, :2]
     landmarks = torch.zeros_like(mask)
     x, y = points[inside(points, outliner.grid.size)].long().T

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..core.box import Box
-from ..core.pixels import Grid, centres, inside, sample
+from ..core.pixels import Grid, centres, inside, look_up, sample
 from ..core.weights import Models
 from .face_hands import face_on
 from .keypoints import COUNT, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre, with_neck
@@ -21,6 +21,7 @@ LANDMARK_SIDE = 256
 # The detector gives up to 0.76 to buildings and clothes rails, so its score only orders the finds.
 # The peaks of the joints' heatmaps decide: they stay under 0.55 on those, and pass 0.6 on people.
 LEAST_SCORE, LEAST_CLARITY = 0.4, 0.58
+SURE_SCORE = 0.65  # once someone is found: a lower one would spend time on shoes and shrubs
 MOST_FINDS = 16
 STRAYED_M = 0.15  # a second look that moves the neck further has taken in someone behind
 DETECTION_CELLS = 1_500_000
@@ -67,20 +68,27 @@ def find_people(image: Tensor, models: Models) -> list[Sighting]:
     """Everyone in the picture, largest first, at one glance each: see `look_closer`."""
     grid = Grid.within(Box.of_image(image), DETECTION_CELLS)
     small = grid.take(image)
-    for closeness in (1, 2):  # the second search costs several times the first
+    people: list[Sighting] = []
+    for closeness in (1, 2):  # the detector dwells on one person, and misses small ones
         tiles = _tiles(Box.of_image(small), closeness)
-        finds = [find for tile in tiles for find in _detect(small, tile, models)]
-        if people := _confirmed(finds, image, grid, models):
-            break
+        least = SURE_SCORE if people else LEAST_SCORE
+        finds = [find for tile in tiles for find in _detect(small, tile, least, models)]
+        people = _confirmed(finds, people, image, grid, models)
     return sorted(people, key=lambda person: -person.keypoints.extent_px)
 
 
-def _confirmed(finds: list[Find], image: Tensor, grid: Grid, models: Models) -> list[Sighting]:
-    """Each real person among finds on a grid of the image, once."""
+def _confirmed(
+    finds: list[Find], known: list[Sighting], image: Tensor, grid: Grid, models: Models
+) -> list[Sighting]:
+    """The known people, and each further real one among finds on a grid of the image, once."""
+    survey = Grid.within(grid.box, 40_000)
+    taken = [person.mask(survey) > 0.5 for person in known]
     faces: list[Tensor] = []
     sightings = []
     for _, face, found in sorted(finds, key=lambda find: -find[0]):
         if len(faces) == MOST_FINDS or any(_same_face(face, other) for other in faces):
+            continue
+        if any(look_up(mask, survey.to_cells(grid.to_px(face[:2]))) for mask in taken):
             continue
         faces.append(face)
         x, y = grid.to_px(torch.tensor(found.centre_px)).tolist()
@@ -88,8 +96,7 @@ def _confirmed(finds: list[Find], image: Tensor, grid: Grid, models: Models) -> 
         if abs(seen.clarity - LEAST_CLARITY) < 0.12:
             seen = _look(image, seen.next_region, models, both_ways=False)
         sightings.append(seen)
-    people: list[Sighting] = []
-    survey = Grid.within(grid.box, 40_000)
+    people = list(known)
     for seen in sorted(sightings, key=lambda one: -one.clarity):
         if seen.clarity > LEAST_CLARITY and not any(_same_person(seen, p, survey) for p in people):
             people.append(seen)
@@ -124,10 +131,10 @@ def _tiles(frame: Box, closeness: int) -> list[Region]:
     return tiles if closeness > 1 else [Region.of_box(frame), *(tiles if len(tiles) > 1 else [])]
 
 
-def _detect(image: Tensor, tile: Region, models: Models) -> list[Find]:
+def _detect(image: Tensor, tile: Region, least_score: float, models: Models) -> list[Find]:
     outputs = load(models, POSE_DETECTOR)(tile.crop(image, DETECTOR_SIDE, "zeros") * 2 - 1)
     finds = []
-    for score, found in decode_detections(outputs, DETECTOR_SIDE, DETECTOR_ANCHORS, LEAST_SCORE):
+    for score, found in decode_detections(outputs, DETECTOR_SIDE, DETECTOR_ANCHORS, least_score):
         points = tile.to_px(found)
         region = _body_region(points[2], points[3])
         face = torch.cat([points[0], torch.tensor([0.1 * region.side_px])])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import Grid, array, blur, centres, distance_to, joined_to, polygon, ramp, resize
+from ..core.pixels import Grid, array, blur, centres, distance_to, pieces, polygon, ramp, resize
 from ..fitting.body import Body
 from ..perception.keypoints import ARMS
 
@@ -33,12 +33,8 @@ def carried_things(body: Body, given: Tensor | None) -> tuple[Tensor, Tensor]:
             spots[side, min(max(y, 0), grid.size[1] - 1), min(max(x, 0), grid.size[0] - 1)] = True
         apart = torch.stack([distance_to(spot) for spot in spots])
         loads = torch.zeros_like(loads)
-        while marked.any():  # each separate thing goes to the nearer hand
-            nearest = torch.where(marked, apart, torch.inf)
-            side = int(nearest.amin((1, 2)).argmin())
-            thing = joined_to(marked, nearest[side] == nearest[side].min())
-            loads[side] |= thing
-            marked = marked & ~thing
+        for thing in pieces(marked):  # each goes to the nearer hand
+            loads[apart[:, thing].amin(1).argmin()] |= thing
         return torch.maximum(matte, given), loads
     if not loads.any():
         return matte, loads
