@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 
 from ..body.model import BodyModel, Bones, Points, skin
 from ..body.skeleton import Part, Pose, part_weights
+from ..core.pixels import ramp
 from ..core.raster import vertex_normals
 from .silhouette import Target, find_rim
 from .skirt import skirt
@@ -99,4 +100,5 @@ def _clothed(model: BodyModel, bare: Tensor, under_skirt: Tensor, target: Target
             wanted[bare_skin] = wanted[bare_skin].clamp(-0.004, 0.004)
             push = surface.smoothed(wanted, weights, broad=False)
             vertices = vertices + torch.cat([push, torch.zeros(len(bare), 1)], 1)
-    return vertices
+    hands = part_weights(model.surface.weights)[:, list(HANDS)].sum(1, keepdim=True)
+    return torch.lerp(vertices, bare, ramp(hands, 0.3, 0.8))  # a sleeve's width is not theirs

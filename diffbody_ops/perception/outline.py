@@ -34,6 +34,7 @@ from .segmenter import BOX_END, BOX_START, OFF, ON
 from .skin import like_skin, skin_colour
 
 SCENERY_LOGITS = 3.0  # opens narrow gaps beside an arm or between the legs
+FAR_M, HIDDEN_SCORE = 0.05, 0.35  # of a shoulder behind the neck, and of its arm's landmarks
 GAP_LOGITS = -2.0
 DOUBT_LOGITS, DOUBT_M = 1.8, 0.025  # nearer to zero, over more than this around, is a coin toss
 
@@ -170,7 +171,9 @@ def _arm(outliner: Outliner, person: Keypoints, side: int) -> Tensor:
     joints, hand = ARMS[side]
     points, unit = outliner.points(person), outliner.cells_per_m
     (shoulder, elbow, wrist), scores = points[joints, :2], points[joints, 2]
-    if scores[1] <= 0:
+    # Clicks on an arm behind the body would outline a belly or a backpack.
+    far = person.depth is not None and person.depth[joints[0]] - person.depth[Point.NECK] > FAR_M
+    if scores[1] <= 0 or (far and scores[1:].max() < HIDDEN_SCORE):
         return torch.zeros(outliner.grid.size[::-1])
     fingers = points[hand][points[hand, 2] > 0, :2]
     tip = wrist + 0.15 * unit * normalize(wrist - elbow, dim=0)

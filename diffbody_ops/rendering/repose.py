@@ -30,6 +30,7 @@ SUPERSAMPLED_CELLS = 130_000  # on a smaller person, the mesh's edges would show
 CARD_BEHIND_M = 10.0  # within a layer, the mesh hides the card
 # Added to each piece's depth, to settle near ties: arms lie on the trunk, and a skirt on the legs.
 DEPTH_BIAS_M = (0.0, -0.035, -0.035, 0.025, 0.025, -0.07, -0.07, -0.06, -0.06)
+SKIN_SHADE = torch.tensor([0.85, 1.1, 1.2])  # as powers of the light: skin reddens in shade
 _CORE = (Piece.TRUNK, Piece.LEFT_LEG, Piece.RIGHT_LEG)
 _HANDS = tuple((*arm[1:], knuckle) for arm, knuckle in zip(ARM_JOINTS, KNUCKLES, strict=True))
 
@@ -158,7 +159,8 @@ def _vertex_values(avatar: Avatar, motion: Motion, posed: Tensor, seen_px: Tenso
     # Once an arm has left the body, the line that parted them in the photo is nobody's outline.
     parted = torch.stack([_travel(motion, arm[:2]) for arm in _HANDS])
     holds *= 1 - (layers.beside_arm * ramp(parted, *PARTED_M)).amax(1)
-    light = 0.6 + 0.36 * facing_now.clamp(0, 1)
+    upward = -(motion.turns[:, 1] * hidden.normals).sum(1)
+    light = 0.56 + 0.42 * facing_now.clamp(0, 1) + 0.12 * upward
     columns = [shown, holds, hidden.far, hidden.bare, light, ramp(growth, *STRETCHED), posed[:, 2]]
     return torch.cat([source_px - seen_px, hidden.cells, torch.stack(columns, 1)], 1)
 
@@ -198,12 +200,12 @@ def _draw(
     made_up = sample(layer.front, elsewhere)[..., :3]
     if layer.back is not layer.front:
         made_up = torch.lerp(made_up, sample(layer.back, elsewhere)[..., :3], far[..., None])
-    made_up = torch.lerp(
-        made_up, avatar.texture.layers.hidden.skin * light[..., None], bare[..., None]
-    )
+    hidden, shade = avatar.texture.layers.hidden, light[..., None].clamp_min(0) ** SKIN_SHADE
+    skin = (hidden.skin if layer.piece == Piece.TRUNK else hidden.hand_skin) * shade
+    made_up = torch.lerp(made_up, skin, bare[..., None])
     if layer.piece in HAND_PIECES and not layer.flat:
-        shown, opacity = torch.zeros_like(shown), _softened(mesh)
-        made_up = avatar.texture.layers.hidden.skin * light[..., None]
+        shown, made_up = torch.zeros_like(shown), skin
+        opacity = _softened(mesh) * ramp(bare, 0.15, 0.45)
     with_edge, without_edge = sample(layer.real, source).unbind(-1)
     real = shown * torch.lerp(without_edge, with_edge, holds * ramp(mesh_depth, 5, 2))
     filled = (shown - real) / (1 - real).clamp_min(1e-4)

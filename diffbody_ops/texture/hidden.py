@@ -14,10 +14,10 @@ from ..core.pixels import blur, centres, grow, joined_to, local_mean, look_up, r
 from ..core.raster import vertex_normals
 from ..fitting.body import Body
 from ..fitting.surface import HANDS, among, surface_of
-from ..perception.skin import bare_skin
+from ..perception.skin import HUE_TOLERANCE, bare_skin, like_skin, lit_colour
 from .cutout import Cutout
 from .fill import fill
-from .labels import Labels
+from .labels import ARM_PIECES, HAND_PIECES, Labels
 
 # Past this cosine to the camera, the photo holds too few pixels of a surface to be of use.
 GRAZING = 0.6
@@ -37,7 +37,8 @@ class Hidden:
     far: Tensor  # (N,) 1 to look in the picture of the far side
     bare: Tensor  # (N,) 1 for plain skin: a face or a hand must not be printed twice
     face: Tensor  # (N,) 1 where stretched pixels still beat invented ones
-    skin: Tensor  # (3,)
+    skin: Tensor  # (3,) of the face
+    hand_skin: Tensor  # (3,)
 
 
 def hidden_surface(
@@ -68,14 +69,25 @@ def hidden_surface(
     )
     hairy = torch.maximum(padded(model.scalp), (under_hair & (head | (parts == Part.NECK))).float())
     far = torch.where(head, 1.0, torch.maximum(ramp(facing, 0.15, -0.25), hairy))
-    bare = torch.where(head, 1 - hairy, among(parts, HANDS).float())
+    bare = torch.where(head, 1 - hairy, ramp(labels.weights[:, list(HAND_PIECES)].sum(1), 0.3, 0.9))
     own = torch.arange(len(anchors)) < len(parts)
     cells = torch.where(
         own[:, None], cells[anchors], cutout.grid.to_cells(body.camera.project(places))
     )
-    return Hidden(
-        normals[anchors], cells, far[anchors], bare[anchors], head.float()[anchors], labels.skin
-    )
+    shares = (values[anchors] for values in (far, bare, head.float()))
+    return Hidden(normals[anchors], cells, *shares, labels.skin, _hand_skin(labels, cutout))
+
+
+def _hand_skin(labels: Labels, cutout: Cutout) -> Tensor:
+    """A hand or a bare arm that the photo shows has the hands' light, and no make-up."""
+    limbs = among(labels.piece, (*ARM_PIECES, *HAND_PIECES)) & (cutout.small[..., 3] > 0.95)
+    colours = cutout.small[..., :3]
+    bare = limbs & like_skin(colours, labels.skin, HUE_TOLERANCE / 2)
+    hands = bare & (labels.piece >= HAND_PIECES[0])
+    for region, least_m2 in ((hands, 0.002), (bare, 0.008)):
+        if region.sum() > least_m2 * cutout.cells_per_m**2:
+            return lit_colour(colours[region])
+    return labels.skin
 
 
 def _within_frame(cells: Tensor, cutout: Cutout) -> Tensor:

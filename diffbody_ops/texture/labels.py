@@ -10,13 +10,13 @@ from torch import Tensor
 
 from ..body.skeleton import Part, part_weights
 from ..core.box import Box
-from ..core.pixels import blur, depth_in, grow, joined_to, local_mean, ramp
+from ..core.pixels import blur, depth_in, grow, joined_to, local_mean, pieces, ramp
 from ..core.raster import Fragments, facing_camera, rasterise
 from ..fitting.body import Body
 from ..fitting.surface import HANDS, LIMB_OF_PART
 from ..perception.keypoints import ARMS
-from ..perception.skin import like_skin
 from .cutout import Cutout
+from .hands import shows_hand, stray_fingers
 
 
 class Piece(IntEnum):
@@ -96,10 +96,13 @@ def label(body: Body, cutout: Cutout, carried: Tensor) -> Labels:
         # The segmenter often outlines only a sleeve. Its "no" counts where it found the arm.
         found = local_mean((logits > 0).float()[..., None], limb.float(), 0.05 * unit)[..., 0]
         against = ramp(found, 0.2, 0.45) * (1.5 * logits).clamp(-3.5, 0)
-        real_hands.append(_shows_hand(body, side, drawn == hand, logits > 0, cutout))
+        real_hands.append(shows_hand(body, side, drawn == hand, logits > 0, cutout))
         reach = ramp(torch.maximum(scores[arm], scores[hand]), -5, -3)
-        if not real_hands[-1]:  # what lies over a pocketed hand is not a part of the arm
-            scores[arm] -= 20 * (scores[hand] > scores[arm])
+        if not real_hands[-1]:
+            # What lies over a pocketed hand is not a part of the arm, but a wrist or a cuff is.
+            wrist = body.keypoints.points[ARMS[side][0][2], 2]
+            pocket = (scores[hand] > scores[arm]) & (wrist > 0) & ((logits < 1) | (wrist < 0.4))
+            scores[arm] = torch.maximum(scores[arm], scores[hand]) - 20 * pocket
             scores[hand] = -1e4
         scores[[arm, hand]] += against + (2.5 * logits).clamp(0, 6.5) * reach
     scores[Piece.TRUNK] += 6 * hair
@@ -107,6 +110,11 @@ def label(body: Body, cutout: Cutout, carried: Tensor) -> Labels:
 
     for side, load in enumerate(LOAD_PIECES):
         piece[grow(carried[side], 2) & ~(person & ~carried[side])] = load
+    for arm, hand in zip(ARM_PIECES, HAND_PIECES, strict=True):
+        own = (piece == hand) & person
+        if own.any():
+            behind = person & ~head & (piece != arm) & (piece < Piece.LEFT_HAND)
+            piece[stray_fingers(own, behind, skin, cutout)] = hand
     return Labels(piece, weights, cells, front, hair, head, skin, tuple(real_hands))
 
 
@@ -129,24 +137,11 @@ def _by_colour(scores: Tensor, image: Tensor, person: Tensor, unit: float) -> Te
     for piece in range(len(scores)):
         own = (labels == piece) & person
         core = grow(own, -(0.005 if piece >= Piece.LEFT_HAND else 0.013) * unit)
+        if piece >= Piece.LEFT_HAND and core.any():  # a hand is all of one piece
+            main = max(pieces(own), key=lambda part: int(part.sum()))
+            core &= joined_to(grow(own, 0.008 * unit), main)
         specks = own & ~joined_to(own, core)
         if core.any() and specks.any():
             # The margin is what a piece right beside the speck needs to take it over.
             scores[piece][grow(specks, 0.01 * unit) & ~(own & ~specks)] -= 8
     return scores.max(0).indices
-
-
-def _shows_hand(body: Body, side: int, drawn: Tensor, arm: Tensor, cutout: Cutout) -> bool:
-    """A hand is in view if it has landmarks, an outline, the colour of skin or space around it."""
-    joints, points = ARMS[side]
-    if body.keypoints.found[points].sum() > 12:
-        return True
-    unit, person = cutout.cells_per_m, cutout.small[..., 3] > 0.5
-    if (drawn & person).sum() < 0.0025 * unit**2 or body.keypoints.points[joints[2], 2] < 0.25:
-        return False
-    colours = cutout.small[drawn & person][:, :3]
-    skin = like_skin(colours, body.observation.outline.skin).float().mean()
-    if skin > (0.12 if arm[drawn].float().mean() > 0.45 else 0.35):
-        return True
-    around = grow(drawn, 0.03 * unit) & ~drawn
-    return bool((around & ~person).sum() > 0.55 * around.sum())
