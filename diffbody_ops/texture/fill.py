@@ -31,6 +31,7 @@ from ..core.pixels import (
 STRIDE, PATCH = 4, 8
 COARSEST_CELLS = 9_000
 FEWEST_SOURCES = 12
+ROOMY = 0.25  # the share of the source that is to be deep enough for the coarsest patches
 # Scenes and garments are mostly layered: the sky above the ground, a shirt above a belt. So a patch
 # from another height costs more than one from the side. In squared colour, per squared hole height.
 COST_ACROSS, COST_DOWN = 0.01, 0.06
@@ -61,12 +62,15 @@ def fill(image: Tensor, hole: Tensor, known: Tensor, source: Tensor | None = Non
     offsets = torch.zeros(frame.height, frame.width, 2)
     if not hole.any() or not known.any():
         return Filled(image, offsets)
-    count = 1
+    source, count = known if source is None else source, 1
     while hole.numel() > COARSEST_CELLS * 4 ** (count - 1):
         count += 1
+    # A patch that fits only the widest spots of a garment would repeat those all over.
+    if count > 1 and (distance_to(~source) > PATCH * 2**count / 4).sum() < ROOMY * source.sum():
+        count -= 1
     unit = STRIDE * 2 ** (count - 1)
     padded = Box(0, 0, *(max(-(-side // unit), 3) * unit for side in frame.size))
-    masks = torch.stack([hole, known, known if source is None else source], -1).float()
+    masks = torch.stack([hole, known, source], -1).float()
     levels = [(cut(image, padded).contiguous(), cut(masks, padded, 0))]
     for _ in range(count - 1):
         half = (levels[-1][0].shape[1] // 2, levels[-1][0].shape[0] // 2)

@@ -12,6 +12,7 @@ from ..body.model import Points
 from ..body.skeleton import other_side
 from ..core.box import Box
 from ..core.pixels import (
+    Grid,
     blur,
     cut,
     distance_to,
@@ -19,6 +20,7 @@ from ..core.pixels import (
     guided,
     look_up,
     ramp,
+    resize,
     sample,
     spread,
 )
@@ -38,6 +40,8 @@ CARD_STEP_M = 0.016
 SHADE_M = 0.016  # beside a limb in front, this much surface holds its blur and its shadow
 RIM_M, TUCK_M, BORDER_M = 0.006, 0.01, 0.035
 HAIR_GAP_M = 0.07
+SPECK_M, NECKLINE_M = 0.014, 0.16  # below the head, specks are skin between a necklace's beads
+FILL_CELLS_PER_M = 420
 SELF_HIDDEN_M = 0.04
 MOSTLY_SEEN = 0.6
 
@@ -225,7 +229,11 @@ def _pictures(
             )
             nearer_hair = distance_to(hair) <= distance_to(known & ~hair)
             guess = torch.where((nearer_hair & ~known)[..., None], tone, guess)
-        garment = known & ~head & ~bare_skin(colour, labels.skin, known & ~head)
+        # Cloth of a colour near the skin's passes for it in specks, which leave no patch whole.
+        bare = bare_skin(colour, labels.skin, known & ~head)
+        solid_skin = grow(grow(bare, -SPECK_M * unit), 2.5 * SPECK_M * unit)
+        bare &= solid_skin | grow(labels.head[window], NECKLINE_M * unit)
+        garment = known & ~head & ~bare
         garment = garment if garment.sum() > 0.25 * (known & ~head).sum() else known & ~head
         regions = [
             (wanted & ~head, garment),
@@ -235,7 +243,7 @@ def _pictures(
         if hole.sum() > 0.001 * unit**2 and source.any():
             part = (Box.of_mask(hole).grown(round(0.15 * unit)) & Box.of_image(hole)).slices
             part = part if source[part].sum() > hole.sum() else Box.of_image(hole).slices
-            filled = fill(colour[part], grow(hole[part], 3) & ~known[part], source[part]).image
+            filled = _cloth(colour[part], grow(hole[part], 3) & ~known[part], source[part], unit)
             guess[part] = torch.where(
                 (grow(hole[part], 3) & ~known[part])[..., None], filled, guess[part]
             )
@@ -245,6 +253,14 @@ def _pictures(
     front = cut(front, outside).clone()
     front[..., 3] = cut(opacity, outside, 0)
     return front, cut(torch.stack([real, pure], -1), outside, 0).contiguous()
+
+
+def _cloth(colour: Tensor, hole: Tensor, source: Tensor, unit: float) -> Tensor:
+    """`fill`, enlarged for a small person, on whom one patch would be wider than a lapel."""
+    size = Box.of_image(hole).size
+    fine = Grid.over(Box.of_image(hole), max(round(FILL_CELLS_PER_M / unit), 1))
+    masks = (fine.take(mask.float()) > 0.5 for mask in (hole, source))
+    return resize(fill(fine.take(colour.contiguous()), *masks).image, size)
 
 
 def _from_the_other_side(
