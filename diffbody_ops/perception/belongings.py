@@ -14,7 +14,7 @@ from ..core.pixels import (
     look_up,
     unlike,
 )
-from .keypoints import ARMS, Keypoints
+from .keypoints import ARMS, Keypoints, Point
 from .outliner import Outliner
 from .segmenter import BOX_END, BOX_START, ON
 
@@ -23,18 +23,21 @@ DROPS_M = (0.15, 0.26, 0.37)  # below the hand, where a bag is looked for
 # The share of a thing that the segmenter is sure of. Furniture behind a hand also hangs below it in
 # the picture, but its outline is seldom this crisp. Less will do where other evidence backs it.
 CRISP, CRISP_IF_BACKED = 0.86, 0.65
+CORE_M = 0.04  # this far inside the outline
+OWN_COLOURS = 0.9  # the share of a thing whose colours the rest of the person has not
+_THIGHS = [Point.LEFT_HIP, Point.RIGHT_HIP, Point.LEFT_KNEE, Point.RIGHT_KNEE]
 
 
 def hanging(
     outliner: Outliner, person: Keypoints, side: int, mask: Tensor, coarse: Tensor | None
 ) -> list[Tensor]:
-    """Distinct things that hang straight down from a hand, outside the person's core."""
+    """Distinct things that hang straight down from a hand, beside the person or before them."""
     joints, hand = ARMS[side]
     (_, elbow, wrist), unit = outliner.points(person)[joints], outliner.cells_per_m
     if wrist[2] < WRIST_IN_VIEW or _is_open(person.points[hand]):
         return []
     grip = wrist[:2] + 0.09 * unit * normalize(wrist[:2] - elbow[:2], dim=0)
-    core, places = grow(mask, -0.04 * unit), (outliner.cells - grip) / unit
+    core, places = grow(mask, -CORE_M * unit), (outliner.cells - grip) / unit
     clicks = [grip + torch.tensor([0, drop_m * unit]) for drop_m in DROPS_M]
     # The pose network's mask often has a blob where a bag is.
     blob = torch.zeros_like(mask) if coarse is None else (coarse > 0.5) & ~grow(mask, 0.02 * unit)
@@ -45,7 +48,7 @@ def hanging(
     things: list[Tensor] = []
     for click, kinds in asks:
         middle = click.mean(0)
-        if not inside(middle, outliner.grid.size) or look_up(core, middle):
+        if not inside(middle, outliner.grid.size):
             continue
         readings, quality = outliner.ask(click, kinds)
         for logits, expected in zip(readings, quality, strict=True):
@@ -69,9 +72,23 @@ def hanging(
             distinct = (
                 crisp > CRISP_IF_BACKED if backed else held and crisp > CRISP and expected > 0.7
             )
-            if distinct and hangs and (thing & core).sum() < 0.3 * thing.sum():
+            beside = not look_up(core, middle) and not lies_over(thing, mask, unit)
+            if distinct and hangs and (beside or _stands_out(outliner, person, thing, mask)):
                 things.append(grow(grow(thing, 0.015 * unit), -0.015 * unit))
     return things + _showing_below(outliner, things, core)
+
+
+def lies_over(thing: Tensor, person: Tensor, unit: float) -> bool:
+    return bool((thing & grow(person, -CORE_M * unit)).sum() >= 0.3 * thing.sum())
+
+
+def _stands_out(outliner: Outliner, person: Keypoints, thing: Tensor, mask: Tensor) -> bool:
+    """In front of the clothes, a bag has colours of its own. So has a skirt, but it is centred."""
+    hips, knees = outliner.points(person)[_THIGHS, :2].view(2, 2, 2).mean(1)
+    if look_up(thing, torch.stack([hips.lerp(knees, t) for t in (0.0, 0.3)])).any():
+        return False
+    rest = mask & ~grow(thing, 0.02 * outliner.cells_per_m)
+    return bool(unlike(outliner.image, thing, rest)[thing].mean() > OWN_COLOURS)
 
 
 def _showing_below(outliner: Outliner, things: list[Tensor], core: Tensor) -> list[Tensor]:

@@ -26,7 +26,7 @@ from ..core.pixels import (
     ramp,
     unlike,
 )
-from .belongings import hanging, held
+from .belongings import hanging, held, lies_over
 from .hair import find_hair
 from .keypoints import ARMS, BODY, Keypoints, Point, pixels_per_metre
 from .outliner import Outliner
@@ -87,21 +87,9 @@ def outline_person(
     arms = torch.stack([_arm(outliner, person, side) for side in range(2)])
     if given is None:
         mask |= joined_to((arms > 2).any(0) & (logits > -3) & ~crowd, mask)
-    carried = torch.zeros_like(arms, dtype=torch.bool)
     hair = find_hair(outliner, person, mask)
-    for side in range(2):
-        for thing in hanging(outliner, person, side, mask, coarse):
-            # A coat's flap also hangs below the hand, but the person's own outline half holds it,
-            # and it meets the body all the way down.
-            rest = mask & ~grow(thing, 1) & (arms[side] <= 0)
-            touching = (grow(thing, 0.02 * unit) & rest).any(1).sum() / thing.any(1).sum()
-            if touching > 0.6 and logits[thing].mean() > -2:
-                closed = grow(grow(mask | thing, 0.02 * unit), -0.02 * unit)
-                mask |= thing | (closed & grow(thing, 0.04 * unit))
-            else:
-                carried[side] |= thing & ~crowd
-    mask &= ~(grow(carried.any(0), 0.015 * unit) & (arms <= 0).all(0) & ~grow(mask, -0.02 * unit))
-    mask &= ~carried.any(0)
+    mask, carried = _with_loads(outliner, person, logits, mask, arms, coarse)
+    carried &= ~crowd
     nose = outliner.points(person)[Point.NOSE if person.found[Point.NOSE] else Point.NECK, :2]
     image, skin = outliner.image, skin_colour(outliner.image, mask & ~hair, nose, unit)
     for side in range(2):
@@ -109,6 +97,36 @@ def outline_person(
         thing = held(outliner, person, side, mask & ~grow(limbs, 1) & ~hair, limbs)
         carried[side] |= thing & ~carried.any(0) & ~hair
     return Outline(outliner.grid, image, unit, mask, arms, hair, skin, carried, crowd, in_front)
+
+
+def _with_loads(
+    outliner: Outliner,
+    person: Keypoints,
+    logits: Tensor,
+    mask: Tensor,
+    arms: Tensor,
+    coarse: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """The person's mask without what hangs beside them, and all that hangs from each hand."""
+    unit, carried = outliner.cells_per_m, torch.zeros_like(arms, dtype=torch.bool)
+    beside = torch.zeros_like(mask)
+    for side in range(2):
+        for thing in hanging(outliner, person, side, mask, coarse):
+            if lies_over(thing, mask, unit):
+                carried[side] |= thing
+                continue
+            # A coat's flap also hangs below the hand, but the person's own outline half holds it,
+            # and it meets the body all the way down.
+            rest = mask & ~grow(thing, 1) & (arms[side] <= 0)
+            touching = (grow(thing, 0.02 * unit) & rest).any(1).sum() / thing.any(1).sum()
+            if touching > 0.6 and logits[thing].mean() > -2:
+                closed = grow(grow(mask | thing, 0.02 * unit), -0.02 * unit)
+                mask = mask | thing | (closed & grow(thing, 0.04 * unit))
+            else:
+                carried[side] |= thing
+                beside |= thing
+    rim = grow(beside, 0.015 * unit) & (arms <= 0).all(0) & ~grow(mask, -0.02 * unit)
+    return mask & ~rim & ~beside, carried
 
 
 def _person(outliner: Outliner, person: Keypoints, coarse: Tensor | None) -> Tensor:

@@ -91,6 +91,8 @@ def build_layers(body: Body, cutout: Cutout, labels: Labels) -> Layers:
         if piece in LOAD_PIECES and not flat:
             continue
         members = labels.weights[:, piece if piece < MESH_PIECES else piece - 2] > SHARED
+        if piece in ARM_PIECES:  # hair on a shoulder swells the mesh there, and is not sleeve
+            members &= ~look_up(labels.hair, labels.cells) | (labels.weights[:, piece] > 1 - SHARED)
         faces = body.outfit.faces[members[body.outfit.faces].any(1)]
         shown = faces[facing_camera(labels.cells, faces)]
         meshes[piece] = mesh = rasterise(labels.cells, body.vertices[:, 2], shown, cutout.grid.size)
