@@ -28,15 +28,13 @@ def pictures(
     with paper_workflow(arguments, flags, variables) as workflow:
         untrained = workflow.prompt[workflow.key(TRAIN)]["inputs"]["model"]
         workflow = workflow.on(arguments.photo).set(BODY, model=untrained).up_to(BODY)
-        refined = {
-            name: np.stack(
-                [
-                    picture(workflow.set(BODY, seed=seed, **inputs).run().run).astype(int)
-                    for seed in range(arguments.seeds)
-                ]
-            )
-            for name, inputs in SETTINGS.items()
-        }
+        refined = {}
+        for name, inputs in SETTINGS.items():
+            seeds = range(arguments.seeds)
+            runs = [workflow.set(BODY, seed=seed, **inputs).run().run for seed in seeds]
+            refined[name] = np.stack([picture(run) for run in runs]).astype(int)
+            if all(losses := [run.outputs[workflow.key(BODY)]["losses"] for run in runs]):
+                print("Each seed's lowest loss:", *(f"{min(each):.3f}" for each in losses))
         return picture(workflow.up_to(RENDER).run().run), refined
 
 

@@ -129,6 +129,11 @@ def _nested_values(value: dict[str, Any]) -> list[Any]:
 def _read_frame(frame: Mapping[str, Any], size: Size | None) -> list[Keypoints]:
     entries = _people(frame)
     check_batch(len(entries), "is a crowd: it")
+    if _canvas(frame) is None and any(map(_about_the_centre, entries)):
+        raise DiffBodyError(
+            "has coordinates from -1 to 1, as OpenPose's --keypoint_scale 4 writes them. Export "
+            "it in pixels."
+        )
     size = _canvas(frame) or size
     people = [points for points in (_points(entry, size) for entry in entries) if points.any()]
     if not people:
@@ -138,6 +143,12 @@ def _read_frame(frame: Mapping[str, Any], size: Size | None) -> list[Keypoints]:
         width, height = np.ceil(np.maximum(seen.max(0) + seen.min(0).clip(0), 1))
         size = int(width), int(height)
     return [Keypoints(with_neck(torch.from_numpy(p).float()), size) for p in people]
+
+
+def _about_the_centre(person: Mapping[str, Any]) -> bool:
+    """OpenPose finds no point outside its picture, so shares of it are never below zero."""
+    places = _triples(person.get(_BODY_FIELD), _BODY_FIELD)[:, :2]
+    return bool(np.abs(places).max() <= 1 and (places < -0.1).any(1).sum() > 3)
 
 
 def _canvas(frame: Mapping[str, Any]) -> Size | None:

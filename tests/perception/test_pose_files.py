@@ -142,6 +142,7 @@ def test_frames_and_people_keep_their_order_and_an_empty_frame_its_place():
         ([frame(flat(ROWS)), frame(["x"])], "Frame 2"),
         (frame(flat(ROWS)) | {"canvas_width": 0}, "canvas_width"),
         ({"people": [{"pose_keypoints_2d": flat(ROWS / [*SIZE, 1])}]}, "no canvas.*ambiguous"),
+        ({"pose_keypoints_2d": flat(ROWS / [*SIZE, 1] * [2, 2, 1] - [1, 1, 0])}, "-1 to 1"),
         (frame(flat(without(PADDED, slice(9, 25)))), "BODY_25.*ambiguous"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
