@@ -9,11 +9,10 @@ It uses the GPU if there is one, and else the device that the tests simulate. Di
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 import numpy as np
 
-from paper_workflow import BODY, EXAMPLE, RENDER, TRAIN, add_arguments, paper_workflow, picture
+from paper_workflow import BODY, RENDER, TRAIN, paper_workflow, picture, seeded_arguments
 
 # isort: split
 from comfy_host import SECOND_DEVICE, device_flags
@@ -39,11 +38,7 @@ def pictures(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photo", nargs="?", type=Path, default=EXAMPLE)
-    parser.add_argument("--seeds", type=int, default=3, choices=range(2, 100), metavar="N")
-    add_arguments(parser)
-    arguments = parser.parse_args()
+    arguments = seeded_arguments(__doc__)
     simulated = SECOND_DEVICE if device_flags() else None
     print("The device is simulated." if simulated else "The device is the GPU.")
     render, cpu = pictures(arguments, ["--cpu"])

@@ -82,6 +82,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--models", type=Path, default=MODELS, metavar="DIR", help="the host's models folder")
 
 
+def seeded_arguments(description: str) -> argparse.Namespace:
+    """The command line of a benchmark that runs one photo with several seeds."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("photo", nargs="?", type=Path, default=EXAMPLE)
+    parser.add_argument("--seeds", type=int, default=3, choices=range(2, 100), metavar="N")
+    add_arguments(parser)
+    return parser.parse_args()
+
+
 @contextmanager
 def paper_workflow(
     arguments: argparse.Namespace,

@@ -9,11 +9,9 @@ refined on the render, so that both presets start from one picture there too.
 
 from __future__ import annotations
 
-import argparse
-from pathlib import Path
 from statistics import mean, stdev
 
-from paper_workflow import BODY, EXAMPLE, FACE, RENDER, Workflow, add_arguments, paper_workflow
+from paper_workflow import BODY, FACE, RENDER, Workflow, paper_workflow, seeded_arguments
 
 PRESETS = ("paper", "quick")
 
@@ -48,11 +46,7 @@ def compare(workflow: Workflow, step: str, seeds: int) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photo", nargs="?", type=Path, default=EXAMPLE)
-    parser.add_argument("--seeds", type=int, default=3, choices=range(2, 100), metavar="N")
-    add_arguments(parser)
-    arguments = parser.parse_args()
+    arguments = seeded_arguments(__doc__)
     with paper_workflow(arguments) as workflow:
         workflow = workflow.on(arguments.photo).set(FACE, image=[workflow.key(RENDER), 0])
         steps = [compare(workflow, step, arguments.seeds) for step in (BODY, FACE)]
