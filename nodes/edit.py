@@ -9,8 +9,8 @@ from comfy_api.latest import io
 from ..diffbody_ops import options
 from ..diffbody_ops.core.errors import DiffBodyError
 from ..diffbody_ops.options import Option, Values
-from .convert import flattened, naming_item, rows, to_frames
-from .host.progress import Progress, no_notice, notice
+from .convert import Frame, flattened, naming_item, rows, to_frames
+from .host.progress import Progress, check_cancel, no_notice, notice
 from .sockets import CATEGORY, AvatarSocket, BodySocket, KeypointSocket
 from .widgets import widgets
 
@@ -138,15 +138,17 @@ def _poses(lists: dict[str, list[Any]]) -> dict[str, Any]:
     from ..diffbody_ops.perception.pose_files import read_frames, read_json
     from ..diffbody_ops.perception.skeleton_picture import read_skeleton_picture
 
+    def read_skeleton(frame: Frame) -> Any:
+        check_cancel()
+        return read_skeleton_picture(frame.image)
+
     size = lists["avatar"][0].body.camera.size
     return {
         "pose_body": flattened(lists.get("pose_body"), lambda body: [body]),
         "pose_keypoints": flattened(lists.get("pose_keypoints"), lambda k: read_frames(k, size)),
         "pose_skeleton": flattened(
             lists.get("pose_skeleton"),
-            lambda batch: [
-                read_skeleton_picture(f.image) for f in to_frames(batch, "pose_skeleton")
-            ],
+            lambda batch: list(map(read_skeleton, to_frames(batch, "pose_skeleton"))),
         ),
         "pose_json": flattened(
             lists["pose_json"], lambda text: read_json(text, size) if text.strip() else []

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from comfy_api.latest import Types, io
 
 from .convert import Frame, to_batch
-from .host.progress import show
+from .host.progress import check_cancel, show
 from .sockets import CATEGORY, AvatarSocket, KeypointSocket
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class RenderWithMask(io.ComfyNode):
         from ..diffbody_ops.rendering.alpha import edited_alpha
         from ..diffbody_ops.rendering.render import render
 
-        result = render(avatar)
+        result = render(avatar, check_cancel)
         image = to_batch([Frame(result.image, edited_alpha(avatar, result))])
         return io.NodeOutput(image, result.refine_mask[None], result.person_mask[None])
 

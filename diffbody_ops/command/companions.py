@@ -18,8 +18,16 @@ _SAME_PROPORTIONS = 0.02
 
 
 def as_mask(picture: Picture | None, size: tuple[int, int], flag: str) -> Tensor | None:
-    """A cut-out's alpha, or else the picture's brightness, at the photo's size."""
+    """A cut-out's alpha, or else the picture's brightness, at the photo's size.
+
+    As on the nodes, a mask of one value singles out nothing, and counts as none.
+    """
     if picture is None:
+        return None
+    mask = picture.alpha
+    if mask is None or mask.amin() == 1:
+        mask = picture.image.mean(-1)
+    if mask.amin() == mask.amax():
         return None
     width, height = Box.of_image(picture.image).size
     upright, turned = (
@@ -31,9 +39,7 @@ def as_mask(picture: Picture | None, size: tuple[int, int], flag: str) -> Tensor
             f"The {flag} is {width} x {height}, and the upright photo {size[0]} x {size[1]}. "
             "Turn the mask as the photo is shown."
         )
-    if picture.alpha is not None and picture.alpha.amin() < 1:
-        return resize(picture.alpha, size)
-    return resize(picture.image.mean(-1), size)
+    return resize(mask, size)
 
 
 def as_background(background: Picture | None, photo: Picture) -> Tensor | None:

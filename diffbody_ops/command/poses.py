@@ -47,6 +47,8 @@ class PoseFiles:
 
     def add(self, path: Path) -> None:
         """JSON with several frames gives a pose for each, numbered from 1."""
+        if path.is_dir():
+            raise DiffBodyError("This is a folder. Name the pose files in it.")
         if path.suffix.lower() == ".json":
             file = PoseJson(path)
             sources = [partial(self._from_json, file, frame) for frame in range(file.count)]

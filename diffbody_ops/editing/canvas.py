@@ -8,13 +8,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..body.skeleton import KNUCKLES
+from ..body.skeleton import ANKLES, KNUCKLES
 from ..core.box import Box
 from ..core.limits import check_pixels
 from ..core.pixels import inside
 from ..texture.avatar import Avatar
 from ..texture.labels import LOAD_PIECES
-from .limbs import feet_below_frame
 
 MARGIN_M = 0.05
 SLACK_M = 0.015  # a sole that dips this far over the edge is not worth a word
@@ -53,7 +52,7 @@ def _needed(avatar: Avatar, before: Tensor, after: Tensor, margin_m: float) -> B
         return avatar.canvas
     box = Box.around(chosen).grown(margin)
     # Below a half-length photo there is no more person to show, so the canvas does not grow there.
-    if feet_below_frame(body.bones, body.camera):
+    if body.camera.project(body.bones.positions[ANKLES])[:, 1].min() > size[1]:
         box = replace(box, height=min(box.bottom, avatar.canvas.bottom) - box.y)
     return box
 

@@ -14,6 +14,7 @@ from ..body.model import orientations_of
 from ..body.skeleton import ANKLES, Joint, Pose, mirrored
 from ..body.stance import shortest_turn
 from ..core.camera import Camera
+from ..core.pixels import inside
 from ..fitting.body import Body
 from ..fitting.lift import lift
 from ..fitting.surface import ARMS, among, surface_of
@@ -24,7 +25,6 @@ from .limbs import (
     ELBOWS_AND_WRISTS,
     LOWER_BODY,
     cleared,
-    feet_below_frame,
     from_orientations,
     settled,
 )
@@ -136,7 +136,7 @@ def _keeping_place(avatar: Avatar, pose: Pose) -> Pose:
     """Stands the pose where the feet were or, if the frame cuts them off, where the hips were."""
     model, camera = avatar.body.model, avatar.body.camera
     was = model.bones(avatar.shape, avatar.pose)
-    if feet_below_frame(was, camera):
+    if not inside(camera.project(was.positions[ANKLES]), camera.size).any():
         return Pose(pose.rotations, avatar.pose.position)
     before, after = was.positions[ANKLES], model.bones(avatar.shape, pose).positions[ANKLES]
     shift = (before - after).mean(0)

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.model import CHAINS, BodyModel, Bones, local_rotations, orientations_of, skin
+from ..body.model import CHAINS, BodyModel, local_rotations, orientations_of, skin
 from ..body.skeleton import ANKLES, ARM_JOINTS, LEG_JOINTS, PARENTS, Joint, Part, Pose
 from ..body.stance import shortest_turn
-from ..core.camera import Camera
 from ..core.pixels import ramp
 from ..core.raster import vertex_normals
 from ..fitting.surface import among
@@ -27,10 +26,6 @@ _CORE = (Part.TORSO, Part.HEAD, Part.LEFT_THIGH, Part.RIGHT_THIGH)
 
 def from_orientations(orientations: Tensor, position: Tensor) -> Pose:
     return Pose(roma.special_gramschmidt(local_rotations(orientations)), position)
-
-
-def feet_below_frame(bones: Bones, camera: Camera) -> bool:
-    return bool(camera.project(bones.positions[ANKLES])[:, 1].min() > camera.size[1])
 
 
 def aimed(model: BodyModel, shape: Tensor, pose: Pose, goals: dict[Joint, Tensor]) -> Pose:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+
+from ..core.errors import DiffBodyError
 
 SUBJECT, TOKEN = "person", "sks"
 GUIDANCE = 7.5
@@ -28,6 +31,10 @@ class RefineSettings:
     iterate: bool = True
     reset: bool = True
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.noise <= 1:
+            raise DiffBodyError(f"'noise' is {self.noise:g}. Give a share from 0 to 1.")
 
     @property
     def run_length(self) -> int:
@@ -66,3 +73,7 @@ class TrainSettings:
     rank: int = 16
     seed: int = 0
     reduced_precision: bool = True  # where the device is faster with it
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.learning_rate or 0):
+            raise DiffBodyError("'learning_rate' is NaN or infinite. Give 0 for the method's own.")

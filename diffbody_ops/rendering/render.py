@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -27,30 +28,39 @@ class Render:
 
 
 @torch.no_grad()
-def render(avatar: Avatar) -> Render:
-    """The shape is drawn over the photo, and the pose over that, each only where it moves."""
+def render(avatar: Avatar, step: Callable[[], None] = lambda: None) -> Render:
+    """The shape is drawn over the photo, and the pose over that, each only where it moves.
+
+    `step` is called between the stages, so that a large render can be cancelled.
+    """
     body, canvas, cutout = avatar.body, avatar.canvas, avatar.texture.cutout
     frame, blank = Box.of_image(body.photo), blank_canvas(avatar)
     result = Render(blank, torch.ones(blank.shape[:2]), torch.zeros(blank.shape[:2]))
     result.refine_mask[frame.relative_to(canvas).slices] = 0
     result.person_mask[cutout.grid.box.relative_to(canvas).slices] = cutout.pixels[..., 3]
 
-    if avatar.texture.projection == "paper":
-        drawings = [draw_plain(avatar)]
-    elif avatar.pose is avatar.stance:
-        drawings = [draw_reshaped(avatar)]
-    else:
-        beneath = [] if avatar.shape is body.shape else [draw_reshaped(avatar)]
-        drawings = [*beneath, draw_reposed(avatar)]
+    drawings = []
+    for draw in _stages(avatar):
+        step()
+        drawings.append(draw(avatar))
     grounds = [_ground(avatar, blank, drawing.grid.box) for drawing in drawings]
     if (shadow := shadow_change(avatar)) is not None:
         _relight(avatar, result, *shadow)
         for drawing, ground in zip(drawings, grounds, strict=True):
             ground.mul_(cut(shadow[1], drawing.grid.box.relative_to(shadow[0]), 1))
     for drawing, ground in zip(drawings, grounds, strict=True):
+        step()
         _composite(avatar, result, drawing, ground)
     _restore_people_in_front(avatar, result)
     return result
+
+
+def _stages(avatar: Avatar) -> list[Callable[[Avatar], Drawing]]:
+    if avatar.texture.projection == "paper":
+        return [draw_plain]
+    if avatar.pose is avatar.stance:
+        return [draw_reshaped]
+    return [draw_reposed] if avatar.shape is avatar.body.shape else [draw_reshaped, draw_reposed]
 
 
 def _relight(avatar: Avatar, result: Render, box: Box, light: Tensor) -> None:

@@ -103,6 +103,10 @@ def build_layers(body: Body, cutout: Cutout, labels: Labels) -> Layers:
             in_view[main] = ramp(behind, 2 * SELF_HIDDEN_M, SELF_HIDDEN_M)
 
         front, real = _pictures(piece, own, None if flat else mesh, cutout, labels)
+        if flat and not (front[..., 3] > 0.01).any():  # a speck, which its own soft edge swallows
+            if piece in LOAD_PIECES:
+                continue
+            flat, (front, real) = False, _pictures(piece, own, mesh, cutout, labels)
         loose = (front[..., 3] > 0.01) & (flat | ~grow(mesh.covered, -3))
         nodes, card_faces, anchor = _card(
             body, cutout, labels, loose, shown if len(shown) else faces, flat

@@ -138,6 +138,15 @@ def test_photos_are_crossed_with_poses_in_any_encoding_and_each_is_fitted_once(c
         assert np.array_equal(results[pose], results["plain"]) == (pose != "dance")
 
 
+def test_a_mask_of_one_value_counts_as_none_and_a_folder_is_no_pose(capsys):
+    Image.new("L", CLEAN.size, 255).save("white.png")
+    assert edit("a.png -o plain.png --pose wave") == 0
+    assert edit("a.png -o b.png --pose wave --carried-mask white.png --person-mask white.png") == 0
+    assert np.array_equal(pixels("b.png"), pixels("plain.png"))
+    assert edit("a.png -o c.png --pose-from .") != 0
+    assert "This is a folder" in capsys.readouterr().err and not Path("c.png").exists()
+
+
 def test_transparency_that_is_no_cut_out_stays_as_it_is():
     faded = CLEAN.convert("RGBA")
     faded.paste((0, 0, 0, 90), (0, 380, 272, 400))

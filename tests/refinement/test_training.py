@@ -106,3 +106,13 @@ def test_neither_a_run_nor_cancel_nor_lack_of_memory_leaves_a_trace(host, work, 
     run = host.run(scene() | {"check": probe})
     assert "checkpoint" in run.cached
     assert run.outputs["check"]["values"] == [state]
+
+
+@pytest.mark.parametrize(
+    ("make", "widget"), [(trainer, "learning_rate"), (body_refiner, "noise"), (face_refiner, "cfg")]
+)
+def test_nan_in_a_widget_is_named(host, make, widget):
+    prompt = scene() | {"work": make(**{widget: "nan"}), "out": json_out(["work", 0])}
+    with pytest.raises(PromptError, match=f"'{widget}'") as caught:
+        host.run(prompt)
+    assert "File " not in str(caught.value)

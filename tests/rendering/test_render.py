@@ -182,6 +182,31 @@ def test_a_carried_thing_follows_the_hand_whole(avatar, photo):
     assert place.size == pytest.approx((30, 30), abs=4)
 
 
+@pytest.mark.parametrize("side", [2, 3])
+def test_a_speck_of_a_carried_mask_does_no_harm(avatar, photo, side):
+    x, y = avatar.body.camera.project(avatar.body.bones.positions[Joint.SPINE2]).long().tolist()
+    speck = torch.zeros(photo.shape[:2])
+    speck[y : y + side, x : x + 2] = 1
+    results = (
+        render(changed(one, source="wave"))
+        for one in (avatar, project_texture(avatar.body, carried=speck))
+    )
+    assert psnr(*(result.image for result in results)) > 35
+
+
+@pytest.mark.parametrize("quarters", [1, 2, 3])
+def test_a_turned_half_length_person_stays_in_the_picture(photo, models, quarters):
+    half = project_texture(fit_body(photo[:215].rot90(quarters).contiguous(), models))
+    result = render(changed(half, source="standing"))
+    assert result.person_mask.sum() > 0.4 * half.body.matte.sum()
+
+
+def test_a_render_can_be_stopped_between_its_stages(avatar):
+    stages = []
+    render(changed(avatar, add_kg=5, source="wave"), lambda: stages.append(None))
+    assert len(stages) == 4  # before each of two drawings, and before laying each on the picture
+
+
 def test_someone_in_front_stays_in_front(avatar, photo):
     seen = avatar.body.observation
     post = ~seen.outline.person & grow(seen.outline.person, 40)
