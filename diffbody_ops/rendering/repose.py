@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 
 from ..body.skeleton import ARM_JOINTS, KNUCKLES, Joint
 from ..core.box import Box
-from ..core.pixels import Grid, blur, centres, distance_to, inside, ramp, resize, sample
+from ..core.pixels import Grid, blur, centres, distance_to, inside, look_up, ramp, resize, sample
 from ..core.raster import facing_camera, rasterise
 from ..texture.avatar import Avatar
 from ..texture.labels import HAND_PIECES, LOAD_PIECES, Piece
@@ -26,6 +26,7 @@ OUTLINE_HOLDS = (0.9, 0.8)
 MAGNIFIED, MAGNIFIED_FACE = (1.7, 2.3), 1.6
 STRETCHED = (1.5, 2.0)  # of the surface itself, as in an armpit
 POCKET_M, PARTED_M = 0.07, (0.02, 0.06)
+BEHIND_BODY_M = 0.22  # a wrist this far behind what the photo shows is hidden by the body itself
 SUPERSAMPLED_CELLS = 130_000  # on a smaller person, the mesh's edges would show their steps
 CARD_BEHIND_M = 10.0  # within a layer, the mesh hides the card
 # Added to each piece's depth, to settle near ties: arms lie on the trunk, and a skirt on the legs.
@@ -91,9 +92,14 @@ def _still_tucked(avatar: Avatar, layer: Layer, motion: Motion) -> bool:
     if layer.flat or layer.piece not in HAND_PIECES:
         return False
     wrist = _HANDS[HAND_PIECES.index(layer.piece)][1]
-    camera = avatar.body.camera
-    in_frame = inside(camera.project(motion.before.positions[wrist]), camera.size)
-    return bool(in_frame and _travel(motion, [wrist]) < POCKET_M)
+    body, texture = avatar.body, avatar.texture
+    place = body.bones.positions[wrist]
+    seen_px = body.camera.project(place)
+    labels, cell = texture.labels, texture.cutout.grid.to_cells(seen_px)
+    behind = place[2] > look_up(labels.front.depth, cell) + BEHIND_BODY_M
+    hidden = behind and int(look_up(labels.piece, cell)) in _CORE
+    in_pocket = inside(seen_px, body.camera.size) and not hidden
+    return bool(in_pocket and _travel(motion, [wrist]) < POCKET_M)
 
 
 def _travel(motion: Motion, joints: Sequence[Joint]) -> Tensor:

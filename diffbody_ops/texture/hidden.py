@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import cosine_similarity, normalize
 
-from ..body.skeleton import Joint, Part
+from ..body.skeleton import ARM_JOINTS, Joint, Part
 from ..core.box import Box
 from ..core.pixels import blur, centres, grow, joined_to, local_mean, look_up, ramp
 from ..core.raster import vertex_normals
@@ -21,6 +21,7 @@ from .labels import ARM_PIECES, HAND_PIECES, Labels
 
 # Past this cosine to the camera, the photo holds too few pixels of a surface to be of use.
 GRAZING = 0.6
+END_ON = (0.65, 0.8)  # a forearm's cosine to the view, from which plain skin beats its pixels
 ODD_COLOUR = 0.03
 PLACKET_M = 0.1  # half the width of what only a front has: neckline, buttons, tie, print
 HEM_BAND_M = 0.07  # the strip along the frame's edge that is repeated over what lies beyond it
@@ -70,12 +71,27 @@ def hidden_surface(
     hairy = torch.maximum(padded(model.scalp), (under_hair & (head | (parts == Part.NECK))).float())
     far = torch.where(head, 1.0, torch.maximum(ramp(facing, 0.15, -0.25), hairy))
     bare = torch.where(head, 1 - hairy, ramp(labels.weights[:, list(HAND_PIECES)].sum(1), 0.3, 0.9))
+    bare = torch.maximum(bare, _end_on_forearms(body, labels, cutout))
     own = torch.arange(len(anchors)) < len(parts)
     cells = torch.where(
         own[:, None], cells[anchors], cutout.grid.to_cells(body.camera.project(places))
     )
     shares = (values[anchors] for values in (far, bare, head.float()))
     return Hidden(normals[anchors], cells, *shares, labels.skin, _hand_skin(labels, cutout))
+
+
+def _end_on_forearms(body: Body, labels: Labels, cutout: Cutout) -> Tensor:
+    """(V,) 1 on a bare forearm that points at the camera. The photo has only its shaded rim."""
+    shares, weights = torch.zeros(len(labels.cells)), body.outfit.points.weights
+    for (shoulder, elbow, wrist), piece in zip(ARM_JOINTS, ARM_PIECES, strict=True):
+        top, joint, end = body.bones.positions[[shoulder, elbow, wrist]]
+        above = top.lerp(joint, torch.linspace(0.55, 0.9, 8)[:, None])
+        cells = cutout.grid.to_cells(body.camera.project(above))
+        skin = like_skin(look_up(cutout.small, cells)[:, :3], labels.skin)
+        if (skin & (look_up(labels.piece, cells) == piece)).float().mean() > 0.6:
+            end_on = cosine_similarity(end - joint, joint, dim=0).abs()
+            shares += ramp(end_on, *END_ON) * weights[:, [elbow, wrist]].sum(1)
+    return shares
 
 
 def _hand_skin(labels: Labels, cutout: Cutout) -> Tensor:
