@@ -35,7 +35,7 @@ from .skin import like_skin, skin_colour
 
 SCENERY_LOGITS = 3.0  # opens narrow gaps beside an arm or between the legs
 FAR_M, HIDDEN_SCORE = 0.05, 0.35  # of a shoulder behind the neck, and of its arm's landmarks
-GAP_LOGITS = -2.0
+GAP_LOGITS = -2.0  # below this, the segmenter overrules the coarse mask on backdrop colours
 DOUBT_LOGITS, DOUBT_M = 1.8, 0.025  # nearer to zero, over more than this around, is a coin toss
 
 _TORSO = [Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER, Point.LEFT_HIP, Point.RIGHT_HIP]

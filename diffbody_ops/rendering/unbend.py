@@ -56,9 +56,8 @@ def _tube(points: Tensor, along_m: Tensor, joint: Tensor, axes: Tensor) -> Tenso
     place = ramp(along_m, -REACH_M, REACH_M)[:, None]
     axis = normalize(axes[0].lerp(axes[1], ramp(along_m, -RING_M, RING_M)[:, None]), dim=1)
     centre = joint + along_m[:, None] * axis + offsets[0].lerp(offsets[1], place)
-    return centre + radii[0].lerp(radii[1], place) * normalize(
-        _across(points - centre, axis), dim=1
-    )
+    outward = normalize(_across(points - centre, axis), dim=1)
+    return centre + radii[0].lerp(radii[1], place) * outward
 
 
 def _across(vectors: Tensor, axis: Tensor) -> Tensor:

@@ -178,8 +178,12 @@ def test_a_background_moves_to_the_photos_colours_unless_it_states_none(tmp_path
     assert torch.equal(as_background(p3, p3), p3.image)
 
 
+def marked(height, width):
+    return Picture(torch.eye(height, width)[..., None].expand(-1, -1, 3))
+
+
 def test_a_mask_is_scaled_to_the_photo_but_refused_when_it_lies_on_its_side():
     for height, width in (30, 20), (64, 64):
-        assert as_mask(Picture(torch.ones(height, width, 3)), (40, 60), "").shape == (60, 40)
+        assert as_mask(marked(height, width), (40, 60), "").shape == (60, 40)
     with pytest.raises(DiffBodyError, match="Turn the mask"):
-        as_mask(Picture(torch.ones(20, 30, 3)), (40, 60), "--person-mask")
+        as_mask(marked(20, 30), (40, 60), "--person-mask")
