@@ -76,8 +76,8 @@ def hidden_surface(
     cells = torch.where(
         own[:, None], cells[anchors], cutout.grid.to_cells(body.camera.project(places))
     )
-    shares = (values[anchors] for values in (far, bare, head.float()))
-    return Hidden(normals[anchors], cells, *shares, labels.skin, _hand_skin(labels, cutout))
+    far, bare, face = (values[anchors] for values in (far, bare, head.float()))
+    return Hidden(normals[anchors], cells, far, bare, face, labels.skin, _hand_skin(labels, cutout))
 
 
 def _end_on_forearms(body: Body, labels: Labels, cutout: Cutout) -> Tensor:
