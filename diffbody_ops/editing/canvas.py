@@ -57,15 +57,12 @@ def _needed(avatar: Avatar, before: Tensor, after: Tensor, margin_m: float) -> B
     return box
 
 
-def _overflow(avatar: Avatar) -> Box | None:
-    """The box that the person needs, if the canvas is too small for them."""
-    places = _places(avatar)
-    fits = avatar.canvas | _needed(avatar, *places, -SLACK_M) == avatar.canvas
-    return None if fits else _needed(avatar, *places, MARGIN_M)
+def _overflows(avatar: Avatar, before: Tensor, after: Tensor) -> bool:
+    return avatar.canvas | _needed(avatar, before, after, -SLACK_M) != avatar.canvas
 
 
 def leaves_canvas(avatar: Avatar) -> bool:
-    return _overflow(avatar) is not None
+    return _overflows(avatar, *_places(avatar))
 
 
 def extend_canvas(avatars: Sequence[Avatar]) -> list[Avatar]:
@@ -73,7 +70,9 @@ def extend_canvas(avatars: Sequence[Avatar]) -> list[Avatar]:
     canvases: dict[int, Box] = {}
     for avatar in avatars:
         canvas = canvases.get(id(avatar.body), avatar.canvas) | avatar.canvas
-        canvas |= _overflow(avatar) or canvas
+        places = _places(avatar)
+        if _overflows(avatar, *places):
+            canvas |= _needed(avatar, *places, MARGIN_M)
         canvases[id(avatar.body)] = canvas
         check_pixels(canvas.size, "The extended canvas")
     return [replace(avatar, canvas=canvases[id(avatar.body)]) for avatar in avatars]

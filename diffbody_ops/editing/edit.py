@@ -135,10 +135,10 @@ def _source_pose(avatar: Avatar, change: PoseEdit) -> tuple[Pose, Tensor]:
 def _keeping_place(avatar: Avatar, pose: Pose) -> Pose:
     """Stands the pose where the feet were or, if the frame cuts them off, where the hips were."""
     model, camera = avatar.body.model, avatar.body.camera
-    was = model.bones(avatar.shape, avatar.pose)
-    if not inside(camera.project(was.positions[ANKLES]), camera.size).any():
+    before = model.bones(avatar.shape, avatar.pose).positions[ANKLES]
+    if not inside(camera.project(before), camera.size).any():
         return Pose(pose.rotations, avatar.pose.position)
-    before, after = was.positions[ANKLES], model.bones(avatar.shape, pose).positions[ANKLES]
+    after = model.bones(avatar.shape, pose).positions[ANKLES]
     shift = (before - after).mean(0)
     shift[1] = before[:, 1].max() - after[:, 1].max()
     return Pose(pose.rotations, pose.position + shift)

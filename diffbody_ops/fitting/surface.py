@@ -97,7 +97,6 @@ class Surface:
 
 # How far a measured gap between body and outline spreads: the cut of a garment, and its folds.
 BROAD_M, CLOSE_M = 0.05, 0.012
-WEBBING = 1.0
 
 
 @lru_cache(maxsize=2)
@@ -114,7 +113,7 @@ def cloth_weights(model: BodyModel) -> Tensor:
     used = arms | among(torch.arange(len(Joint)), (Joint.SPINE1, Joint.SPINE2, Joint.SPINE3))
     wide = weights.clone()
     wide[:, used] = surface.smoothed(weights[:, used], surface.areas, broad=True).clamp_min(0)
-    return normalize(torch.lerp(weights, wide, WEBBING * near), p=1, dim=1)
+    return normalize(torch.lerp(weights, wide, near), p=1, dim=1)
 
 
 @lru_cache(maxsize=2)

@@ -72,8 +72,10 @@ def hanging(
             distinct = (
                 crisp > CRISP_IF_BACKED if backed else held and crisp > CRISP and expected > 0.7
             )
+            if not (distinct and hangs):
+                continue
             beside = not look_up(core, middle) and not lies_over(thing, mask, unit)
-            if distinct and hangs and (beside or _stands_out(outliner, person, thing, mask)):
+            if beside or _stands_out(outliner, person, thing, mask):
                 things.append(grow(grow(thing, 0.015 * unit), -0.015 * unit))
     return things + _showing_below(outliner, things, core)
 

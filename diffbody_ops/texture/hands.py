@@ -21,13 +21,15 @@ def shows_hand(body: Body, side: int, drawn: Tensor, arm: Tensor, cutout: Cutout
     if body.keypoints.found[points].sum() > 12:
         return True
     unit, person = cutout.cells_per_m, cutout.small[..., 3] > 0.5
-    if (drawn & person).sum() < 0.0015 * unit**2 or body.keypoints.points[joints[2], 2] < 0.25:
+    wrist_score = body.keypoints.points[joints[2], 2]
+    if (drawn & person).sum() < 0.0015 * unit**2 or wrist_score < 0.25:
         return False
-    if arm[drawn].float().mean() > 0.8 and body.keypoints.points[joints[2], 2] > 0.6:
+    outlined = arm[drawn].float().mean()
+    if outlined > 0.8 and wrist_score > 0.6:
         return True  # in a glove, or in the end of a long sleeve
     colours = cutout.small[drawn & person][:, :3]
     skin = like_skin(colours, body.observation.outline.skin).float().mean()
-    if skin > (0.12 if arm[drawn].float().mean() > 0.53 else 0.35):
+    if skin > (0.12 if outlined > 0.53 else 0.35):
         return True
     around = grow(drawn, 0.03 * unit) & ~drawn
     return bool((around & ~person).sum() > 0.48 * around.sum())

@@ -249,10 +249,9 @@ def _pictures(
         if hole.sum() > 0.001 * unit**2 and source.any():
             part = (Box.of_mask(hole).grown(round(0.15 * unit)) & Box.of_image(hole)).slices
             part = part if source[part].sum() > hole.sum() else Box.of_image(hole).slices
-            filled = _cloth(colour[part], grow(hole[part], 3) & ~known[part], source[part], unit)
-            guess[part] = torch.where(
-                (grow(hole[part], 3) & ~known[part])[..., None], filled, guess[part]
-            )
+            gap = grow(hole[part], 3) & ~known[part]
+            filled = _cloth(colour[part], gap, source[part], unit)
+            guess[part] = torch.where(gap[..., None], filled, guess[part])
     pure = real * inner
     front = torch.cat([torch.lerp(guess, colour, pure[..., None]), opacity[..., None]], -1)
     outside = Box.of_image(cutout.small).relative_to(box)
