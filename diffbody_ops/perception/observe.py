@@ -12,12 +12,13 @@ from ..core.box import Box
 from ..core.errors import DiffBodyError
 from ..core.pixels import Grid, blur, cut, grow, look_up, resize
 from ..core.weights import Models
+from .choice import choose_person, given_matte, nobody
 from .face_hands import with_face_and_hands
-from .keypoints import BODY, COUNT, FACE, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre
+from .keypoints import COUNT, FACE, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre
 from .matte import soften
 from .outline import Outline, outline_person
 from .outliner import Outliner
-from .people import Sighting, find_people, look_closer
+from .people import look_closer
 
 SMALLEST_PX_PER_M = 36  # a standing adult about 64 px tall
 DARK_HAIR = 0.4
@@ -56,19 +57,11 @@ def observe(
     evidence: Evidence,
     step: Callable[[], None],
 ) -> Observation:
-    """Observes the person of this `number`, counted from 1 by size. 0 takes the mask's, or 1."""
+    """Observes the person whom `choose_person` takes for this `number` and evidence."""
     frame = Box.of_image(photo)
     survey = Grid.within(frame, SURVEY_CELLS)
-    marked = None if evidence.mask is None else survey.take(evidence.mask) > 0.5
-    sightings: Sequence[Sighting | None]
-    if evidence.people:
-        people = [p.resized(frame.size) for p in evidence.people if p.found[BODY].sum() >= 4]
-        people.sort(key=lambda person: -person.extent_px)
-        sightings = [None] * len(people)
-    else:
-        sightings = found = find_people(photo, models)
-        people = [sighting.keypoints for sighting in found]
-    index = _choose(people, sightings, number, survey, marked)
+    choice = choose_person(photo, models, number, evidence.mask, evidence.people)
+    people, sightings, index = list(choice.people), choice.sightings, choice.index
     person, sighting = people[index], sightings[index]
     _check_size(person)
     step()
@@ -80,8 +73,8 @@ def observe(
         people[index] = person = _facing_away(person) if _hair_for_face(photo, person) else person
         _check_torso(person)
     seen = None if sighting is None else sighting.mask(survey) > 0.5
-    is_matte = marked is not None and _is_matte(marked, seen, people, index, survey)
-    extent = marked if is_matte and len(people) == 1 else seen
+    given = given_matte(evidence.mask, person, sighting, alone=len(people) == 1)
+    extent = survey.take(given) > 0.5 if given is not None and len(people) == 1 else seen
     if extent is not None and extent.any():
         box = Box.around(survey.to_px(Box.of_mask(extent).corners))
     if (box & frame).empty:
@@ -92,7 +85,6 @@ def observe(
     step()
     coarse = [None if one is None else one.mask(outliner.grid) for one in sightings]
     others = [pair for i, pair in enumerate(zip(people, coarse, strict=True)) if i != index]
-    given = evidence.mask if is_matte else None
     outline = outline_person(
         outliner,
         person,
@@ -101,7 +93,7 @@ def observe(
         others,
     )
     if outline.person.sum() < 0.03 * outline.cells_per_m**2:
-        raise _nobody()
+        raise nobody()
     if sighting is not None:  # a landmark that lies off the person is a guess
         near = look_up(
             grow(outline.person, 0.02 * outline.cells_per_m), outliner.points(person)[:, :2]
@@ -154,60 +146,6 @@ def _facing_away(person: Keypoints) -> Keypoints:
             order[point], order[twin] = twin, point
     order[LEFT_HAND], order[RIGHT_HAND] = order[RIGHT_HAND].clone(), order[LEFT_HAND].clone()
     return Keypoints(person.points[order], person.size)
-
-
-def _nobody() -> DiffBodyError:
-    return DiffBodyError(
-        "No person found. The head and shoulders must be in view. If they are, connect the "
-        "person's keypoints or crop closer."
-    )
-
-
-def _choose(
-    people: Sequence[Keypoints],
-    sightings: Sequence[Sighting | None],
-    number: int,
-    survey: Grid,
-    marked: Tensor | None,
-) -> int:
-    if not people:
-        raise _nobody()
-    if not 0 <= number <= len(people):
-        raise DiffBodyError(
-            f"Person {number} was asked for, but {len(people)} found. Choose a number that the "
-            "overlay shows, or 0 for the largest."
-        )
-    if number or marked is None or len(people) == 1:
-        return max(number - 1, 0)
-    shares = [
-        _share_inside(person, marked, survey)
-        if sighting is None
-        else float(
-            (sighting.mask(survey) * marked).sum() / sighting.mask(survey).sum().clamp_min(1)
-        )
-        for person, sighting in zip(people, sightings, strict=True)
-    ]
-    if max(shares) < 1e-3:
-        raise DiffBodyError("The mask touches none of the people found. Paint it on one of them.")
-    return next(index for index, share in enumerate(shares) if share > 0.8 * max(shares))
-
-
-def _share_inside(person: Keypoints, mask: Tensor, survey: Grid) -> float:
-    points = survey.to_cells(person.points[BODY][person.found[BODY], :2])
-    return float(look_up(grow(mask, 3), points).float().mean())
-
-
-def _is_matte(
-    marked: Tensor, seen: Tensor | None, people: Sequence[Keypoints], index: int, survey: Grid
-) -> bool:
-    """Whether a mask outlines the person, and is no mere dab on them or box around them."""
-    if not marked.any() or marked[Box.of_mask(marked).slices].float().mean() > 0.92:
-        return False
-    if seen is None:
-        return _share_inside(people[index], marked, survey) > 0.75
-    if len(people) > 1:
-        marked = marked & grow(seen, 0.15 * pixels_per_metre(people[index]) * survey.scale)
-    return bool((marked & seen).sum() > 0.72 * (marked | seen).sum())
 
 
 def _check_size(person: Keypoints) -> None:
