@@ -8,6 +8,7 @@ from comfy_api.latest import ComfyExtension, io
 from .edit import EditPoseShape
 from .editor import EditorScene
 from .fit import FitSMPLX, ProjectTexture
+from .host.samples import offer_samples
 from .merge import PoissonMerge
 from .refine import FaceCropRefine, IterativeMaskedRefine
 from .render import Measure, RenderGuides, RenderWithMask, ToMesh
@@ -15,6 +16,9 @@ from .train import DreamBoothTrain, Prompt
 
 
 class DiffBodyExtension(ComfyExtension):
+    async def on_load(self) -> None:
+        offer_samples()
+
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
             FitSMPLX,

@@ -69,6 +69,22 @@ class Frontend:
     def open(self, workflow):
         self.page.evaluate("async workflow => void await app.loadGraphData(workflow)", workflow)
 
+    def click_template(self, name):
+        """Templates, the pack's name, and the card."""
+        page = self.page
+        page.get_by_role("button", name="Templates").first.click()
+        page.get_by_role("dialog").get_by_role("button", name="DiffBody", exact=True).click()
+        card = page.get_by_test_id(f"template-workflow-{name}")
+        card.scroll_into_view_if_needed()
+        expect(card.locator("img").first).to_have_js_property("naturalWidth", 400)
+        card.click()
+        # The newest frontend first offers the models that are missing.
+        page.locator(f"[data-testid=template-workflow-{name}]:visible").wait_for(state="detached")
+        if page.get_by_test_id("template-workflow-detail").is_visible():
+            page.locator("[data-testid=template-workflow-detail] footer button").first.click()
+        opened = "name => app.extensionManager.workflow.activeWorkflow.filename.startsWith(name)"
+        page.wait_for_function(opened, arg=name, timeout=30_000)
+
     def saved(self):
         """The workflow, as Save writes it."""
         return json.loads(self.page.evaluate("JSON.stringify(app.rootGraph.serialize())"))

@@ -24,7 +24,7 @@ def models(family=None, text="photo of a red person"):
 def person(**edit):
     """The example's person, edited and rendered."""
     return {
-        "photo": node("LoadImage", image="standing.png"),
+        "photo": node("LoadImage", image="diffbody_standing.png"),
         "fit": node("DiffBodyFitSMPLX", image=["photo", 0]),
         "texture": node("DiffBodyProjectTexture", body=["fit", 0]),
         "edit": node("DiffBodyEditPoseShape", avatar=["texture", 0], **edit),

@@ -27,7 +27,7 @@ MODELS = (COMFYUI if OWN_COMFYUI else DATA) / "models"
 # The browser tests run on this frontend too, beside the one that the host pins.
 NEWEST_FRONTEND = "1.62.3"
 FRONTENDS = VENV / "frontends"
-EXAMPLE = ROOT / "examples" / "standing.png"
+EXAMPLE = ROOT / "samples" / "standing.png"
 # Each folder in it is a node pack that only tests and `--checkpoint test` load.
 TEST_PACKS = ROOT / "tests" / "packs"
 # With these variables and no --cpu, the host finds a simulated device.
@@ -126,14 +126,12 @@ def host_command(base: Path, port: int, test_packs: bool, models: Path = MODELS)
     packs = {"DiffBody": ROOT}
     if test_packs:
         packs |= {entry.parent.name: entry.parent for entry in TEST_PACKS.glob("*/__init__.py")}
-    for folder in (base / "custom_nodes", base / "input", models):
+    for folder in (base / "custom_nodes", models):
         folder.mkdir(parents=True, exist_ok=True)
     for name, pack in packs.items():
         link = base / "custom_nodes" / name
         link.unlink(missing_ok=True)
         link.symlink_to(pack, target_is_directory=True)
-    for picture in EXAMPLE.parent.glob("*.png"):
-        shutil.copy(picture, base / "input")
     return [
         *(str(PYTHON), str(COMFYUI / "main.py"), "--listen", "127.0.0.1", "--port", str(port)),
         *("--base-directory", str(base), "--models-directory", str(models)),

@@ -33,9 +33,9 @@ Panel = tuple[str, Image.Image]
 def edited(host: Host, **edit: Any) -> dict[str, Image.Image]:
     """Each of OUTPUTS for one edit of the example."""
     nodes: dict[str, tuple[str, dict[str, Any]]] = {
-        "photo": ("LoadImage", {"image": EXAMPLE.name}),
+        "photo": ("LoadImage", {"image": "diffbody_standing.png"}),
         "fit": ("DiffBodyFitSMPLX", {"image": ["photo", 0]}),
-        "dancer": ("LoadImage", {"image": "dancing.png"}),
+        "dancer": ("LoadImage", {"image": "diffbody_dancing.png"}),
         "dance": ("DiffBodyFitSMPLX", {"image": ["dancer", 0]}),
         "texture": ("DiffBodyProjectTexture", {"body": ["fit", 0]}),
         "edit": ("DiffBodyEditPoseShape", {"avatar": ["texture", 0], **edit}),

@@ -59,7 +59,7 @@ BIREFNET = _hub(
 
 CLOSING = (
     "\n\nThe first run downloads the networks that find the person into `models/diffbody`. Later "
-    "edits of the same photo reuse the fit. Pictures to try are in the pack's `examples` folder."
+    "edits of the same photo reuse the fit."
     "\n\nEdit people only with their consent."
 )
 ONE_PASS = {"noise": 1.0, "iterate": False, "optimise": False, "steps": 20}
@@ -74,7 +74,7 @@ class Geometry:
 
 
 def _photo(w: Workflow) -> Node:
-    return w.add("LoadImage", "Your photo", int(PHOTO), image="standing.png")
+    return w.add("LoadImage", "Your photo", int(PHOTO), image="diffbody_standing.png")
 
 
 def _geometry(w: Workflow, body: Node | None = None, **edit: Any) -> Geometry:
@@ -135,7 +135,7 @@ def pose_from_photo() -> Workflow:
         "`pose_strength`, `upper_body_only` and `mirror` adjust it. The mask shows what the photo "
         "could not give; the `paper` and `modern_inpaint` templates repaint that."
     )
-    source = w.add("LoadImage", "The pose to take", image="dancing.png")
+    source = w.add("LoadImage", "The pose to take", image="diffbody_dancing.png")
     pose = w.add("DiffBodyFitSMPLX", image=source[0])
     w.groups = {"Photo": [], "Pose": [[source, pose]]}
     geometry = _geometry(w, pose_body=pose[0], canvas="extend")

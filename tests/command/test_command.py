@@ -81,7 +81,7 @@ def test_a_batch_goes_on_past_bad_photos_and_equals_the_nodes(host):
 
     run = host.run(
         {
-            "photo": node("LoadImage", image="standing.png"),
+            "photo": node("LoadImage", image="diffbody_standing.png"),
             "fit": node("DiffBodyFitSMPLX", image=["photo", 0]),
             "texture": node("DiffBodyProjectTexture", body=["fit", 0]),
             "edit": node("DiffBodyEditPoseShape", avatar=["texture", 0], add_kg=-8),

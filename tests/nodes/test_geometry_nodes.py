@@ -16,7 +16,7 @@ from synthetic_smplx import write_smplx
 
 def graph(source=None, fit=None, texture=None, **edit):
     return {
-        "photo": source or node("LoadImage", image="standing.png"),
+        "photo": source or node("LoadImage", image="diffbody_standing.png"),
         "fit": node("DiffBodyFitSMPLX", image=["photo", 0], **fit or {}),
         "texture": node("DiffBodyProjectTexture", body=["fit", 0], **texture or {}),
         "edit": node("DiffBodyEditPoseShape", avatar=["texture", 0], **edit),
@@ -133,7 +133,7 @@ def test_a_pose_comes_from_json_text_or_a_skeleton_picture_and_can_be_mirrored(h
 
 def test_a_pose_comes_from_another_photo_and_the_shape_does_not(host):
     other = {
-        "dancer": node("LoadImage", image="dancing.png"),
+        "dancer": node("LoadImage", image="diffbody_dancing.png"),
         "pose": node("DiffBodyFitSMPLX", image=["dancer", 0]),
     }
     run = host.run(graph(pose_body=["pose", 0], canvas="extend") | other | GUIDED | MEASURED)
@@ -186,7 +186,7 @@ def test_a_cut_out_with_keypoints_keeps_its_alpha_which_follows_the_edit(host, p
     matte = one(host.run(graph() | {"matte": tensor_out(["fit", 1])}), "matte")
     cut_out = torch.cat([photo * (matte > 0)[..., None], matte[..., None]], -1)[None]
     prompt = graph(tensor_in(host, cut_out), {"keypoints": ["first_fit", 3]}, series="0, 25")
-    prompt["first"] = node("LoadImage", image="standing.png")
+    prompt["first"] = node("LoadImage", image="diffbody_standing.png")
     prompt["first_fit"] = node("DiffBodyFitSMPLX", image=["first", 0])
     run = host.run(prompt)
     zero, heavier = tensors(run, "image")

@@ -34,6 +34,18 @@ def changed_share(file):
     return 1.0 if result.shape != photo.shape else (result != photo).any(-1).mean()
 
 
+def test_each_card_opens_its_template_with_its_pictures(ui):
+    offered = (
+        "app.rootGraph.nodes.find(node => node.type === 'LoadImage').widgets[0].options.values"
+    )
+    for name in NAMES:
+        ui.click_template(name)
+        prompt = ui.prompt()
+        assert prompt.keys() == load_workflow(name).keys(), name
+        wanted = {n["inputs"]["image"] for n in prompt.values() if n["class_type"] == "LoadImage"}
+        assert wanted <= set(ui.page.evaluate(offered)), name
+
+
 @pytest.mark.parametrize("vue", [False, True])
 def test_each_opens_whole_and_tidy_and_exports_its_api_form(ui, vue):
     for name in NAMES:
@@ -55,7 +67,7 @@ def test_each_opens_whole_and_tidy_and_exports_its_api_form(ui, vue):
     ("name", "count"), [("instant", 1), ("pose_from_photo", 1), ("size_range", 5)]
 )
 def test_one_without_models_runs_as_it_is(ui, name, count):
-    ui.open(shipped(name))
+    ui.click_template(name)
     files = ui.run().files(RESULT)
     assert len(files) == count
     assert changed_share(files[-1]) > 0.05
