@@ -24,8 +24,9 @@ from diffbody_ops.editing.canvas import extend_canvas
 from diffbody_ops.editing.edit import edit
 from diffbody_ops.editing.pose import PoseEdit
 from diffbody_ops.fitting.fit import FitSettings, fit_body
+from diffbody_ops.perception.choice import choose_person
 from diffbody_ops.perception.keypoints import COCO_POINTS, Point
-from diffbody_ops.perception.people import find_people, look_closer
+from diffbody_ops.perception.people import look_closer
 from diffbody_ops.rendering.render import render
 from diffbody_ops.texture.avatar import Avatar
 
@@ -60,7 +61,8 @@ def against_coco(folder: Path) -> None:
         labelled = [
             a for a in data["annotations"] if a["image_id"] == picture["id"] and a["num_keypoints"]
         ]
-        for number, sighting in enumerate(find_people(photo, NETWORKS), 1):
+        for number, sighting in enumerate(choose_person(photo, NETWORKS, 0, None, ()).sightings, 1):
+            assert sighting is not None
             network = look_closer(photo, sighting, NETWORKS).keypoints.points[:, :2]
             body = fit_body(photo, NETWORKS, FitSettings(person=number))
             fitted = body.camera.project(body.model.posed_landmarks(body.shape, body.pose))

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import cv2
 import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import Grid, resize
+from ..core.pixels import Array, Grid, resize
 from ..core.raster import rasterise, vertex_normals
-from ..perception.keypoints import BODY, pixels_per_metre
+from ..perception.keypoints import BODY, Keypoints, Point, pixels_per_metre
 from .body import Body
 
 OVERLAY_CELLS = 1_500_000
 TINT, OPACITY = (0.45, 0.75, 1.0), 0.6
+MARKED, UNMARKED, INK = (255, 190, 0), (255, 255, 255), (0, 0, 0)
+BADGE_RADIUS, LEAST_RADIUS = 0.022, 10  # of the overlay's longer side, and in its cells
+CROWN_M = 0.2  # from the nose to above the hair
 
 
 def draw_overlay(body: Body) -> Tensor:
@@ -30,18 +35,33 @@ def draw_overlay(body: Body) -> Tensor:
     canvas = (picture * 255).round().byte().contiguous().numpy()
     unit = max(max(grid.size) / 900, 0.7)
     for x, y in grid.to_cells(body.keypoints.points[BODY][body.keypoints.found[BODY], :2]).tolist():
-        cv2.circle(
-            canvas, (round(x), round(y)), max(round(4 * unit), 2), (255, 190, 0), -1, cv2.LINE_AA
-        )
-    for index, person in enumerate(body.observation.people):
-        points = person.points[person.found, :2]
-        top = points[points[:, 1].argmin()] - torch.tensor([0, 0.18 * pixels_per_metre(person)])
-        x, y = grid.to_cells(top).tolist()
-        place = (round(x), round(max(y, 36 * unit)))
-        colour = (255, 190, 0) if index == body.observation.index else (255, 255, 255)
-        for ink, width in (((0, 0, 0), 6), (colour, 2)):
-            font, thickness = cv2.FONT_HERSHEY_SIMPLEX, max(round(width * unit), 1)
-            cv2.putText(
-                canvas, str(index + 1), place, font, 1.2 * unit, ink, thickness, cv2.LINE_AA
-            )
+        cv2.circle(canvas, (round(x), round(y)), max(round(4 * unit), 2), MARKED, -1, cv2.LINE_AA)
+    draw_numbers(canvas, grid, body.observation.people, body.observation.index)
     return resize(torch.from_numpy(canvas) / 255, grid.box.size)
+
+
+def draw_numbers(canvas: Array, grid: Grid, people: Sequence[Keypoints], chosen: int) -> None:
+    """Puts each person's number above their head, in a ringed disc that shows on any backdrop."""
+    radius = max(round(BADGE_RADIUS * max(grid.size)), LEAST_RADIUS)
+    ring = max(radius // 8, 1)
+    reach = radius + ring
+    places: list[Tensor] = []
+    for index, person in enumerate(people):
+        shown = person.points[person.found, :2]
+        head = person.points[Point.NOSE, :2] if person.found[Point.NOSE] else None
+        head = shown[shown[:, 1].argmin()] if head is None else head
+        above = grid.to_cells(head - torch.tensor([0, CROWN_M * pixels_per_metre(person)]))
+        place = (above - torch.tensor([0, reach])).minimum(torch.tensor(grid.size) - reach)
+        place = place.clamp_min(reach)
+        while any((place - other).norm() < 2 * reach for other in places):
+            place[1] += ring
+        places.append(place)
+
+        x, y = place.round().int().tolist()
+        cv2.circle(canvas, (x, y), reach, INK, -1, cv2.LINE_AA)
+        cv2.circle(canvas, (x, y), radius, MARKED if index == chosen else UNMARKED, -1, cv2.LINE_AA)
+        text, font, stroke = str(index + 1), cv2.FONT_HERSHEY_SIMPLEX, max(radius // 7, 2)
+        scale = radius / (18 if len(text) == 1 else 25)
+        (width, _), _ = cv2.getTextSize(text, font, scale, stroke)
+        corner = (x - width // 2, y + round(10 * scale))
+        cv2.putText(canvas, text, corner, font, scale, INK, stroke, cv2.LINE_AA)

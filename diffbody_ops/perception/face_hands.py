@@ -31,7 +31,7 @@ def find_face(image: Tensor, region: Region, models: Models) -> Region | None:
     network = load(models, FACE_DETECTOR).to(image.device)
     crop = region.crop(image.detach(), FACE_DETECTOR_SIDE) * 2 - 1
     outputs = [output.cpu() for output in network(crop)]
-    finds = decode_detections(outputs, FACE_DETECTOR_SIDE, FACE_ANCHORS, LEAST_FACE_SCORE)
+    finds = decode_detections(outputs, (FACE_DETECTOR_SIDE,) * 2, FACE_ANCHORS, LEAST_FACE_SCORE)
     central = [found for _, found in finds if (found[0] - 0.5).norm() < 0.25]
     if not central:
         return None

@@ -1,221 +1,239 @@
-"""Finds people and their body landmarks, with MediaPipe's pose networks."""
+"""Finds everyone in a photo: detectors propose, and the pose network decides."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from itertools import permutations
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ..core.box import Box
-from ..core.pixels import Grid, centres, inside, look_up, sample
+from ..core.pixels import Grid, grow
 from ..core.weights import Models
-from .face_hands import face_on
-from .keypoints import COUNT, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre, with_neck
-from .networks import POSE_DETECTOR, POSE_LANDMARKS, load
-from .region import Region, decode_detections
+from .crowd import Crowd, Prompt
+from .keypoints import Point, pixels_per_metre
+from .proposals import SAME_HEAD_M, Proposal, Sweep, propose
+from .region import Region
+from .sighting import Sighting, look, pose_heatmaps
+from .veil import Veil
 
-DETECTOR_SIDE, DETECTOR_ANCHORS = 224, {8: 2, 16: 2, 32: 6}
-LANDMARK_SIDE = 256
-# The detector gives up to 0.76 to buildings and clothes rails, so its score only orders the finds.
-# The peaks of the joints' heatmaps decide: they stay under 0.55 on those, and pass 0.6 on people.
-LEAST_SCORE, LEAST_CLARITY = 0.4, 0.58
-SURE_SCORE = 0.65  # once someone is found: a lower one would spend time on shoes and shrubs
-MOST_FINDS = 16
+__all__ = ["Sighting", "find_marked", "find_people", "look_closer", "pose_heatmaps"]
+
+# Each takes four times as long as the one before, and is made only if that found nobody. The last
+# finds a person of 240 px in 24 megapixels.
+SWEEPS = (Sweep((200, 520), (260, 800)), Sweep((1050,), (1600,)), Sweep((2100,), (3200,)))
+ENOUGH_DETAIL = 0.67  # of the photo's own: a finer sweep would show little more
+# With those found painted over. A quick one beside a lone person, as most photos hold no more.
+BESIDE_ONE, BESIDE_SEVERAL = Sweep((200, 340), ()), Sweep((200, 340, 680), (1100,))
+AROUND_MARK = Sweep((200, 400), (400,))
+# A mask may be an outline or a tiny dab, so ever wider surroundings are searched. Larger steps are
+# quicker, and skip sizes of people.
+LEAST_SURROUND_PX, SURROUND_STEP = 200, 2.5
+
+# Clarity stays under 0.55 on buildings and clothes rails, and passes 0.6 on people in full view. A
+# face vouches for a body that is half hidden. A further search meets more scenery, and asks more.
+FACE_CLARITY, LEAST_CLARITY, FURTHER_CLARITY = 0.5, 0.58, 0.65
+HOPELESS, CLEAR = 0.42, 0.75  # only between these is a second look worth its time
+# What earns a look beside one person, and beside several. Less spends time on shoes and shrubs.
+LIKELY_SCORE, POSSIBLE_SCORE = 0.65, 0.52
+LEVEL_M = 0.3  # between the heads of people who stand together
+SURE_SCORE = 0.78  # a lower one would call the segmenter for knees and handbags
+MOST_MISSES = 6  # looks that show nobody, after which weaker proposals are dropped
 STRAYED_M = 0.15  # a second look that moves the neck further has taken in someone behind
-DETECTION_CELLS = 1_500_000
+ON_HEAD_M = 0.2  # a look that puts the nose further from the proposed face shows someone else
+SAME_BODY = 0.6  # of one mask within another
+VEIL_CELLS = 120_000
 
-_P = Point
-# Our index of each of MediaPipe's 33 points that we use.
-_POINTS: dict[int, int] = {
-    **{0: _P.NOSE, 2: _P.LEFT_EYE, 5: _P.RIGHT_EYE, 7: _P.LEFT_EAR, 8: _P.RIGHT_EAR},
-    **{11: _P.LEFT_SHOULDER, 13: _P.LEFT_ELBOW, 15: _P.LEFT_WRIST},
-    **{12: _P.RIGHT_SHOULDER, 14: _P.RIGHT_ELBOW, 16: _P.RIGHT_WRIST},
-    **{23: _P.LEFT_HIP, 25: _P.LEFT_KNEE, 27: _P.LEFT_ANKLE},
-    **{24: _P.RIGHT_HIP, 26: _P.RIGHT_KNEE, 28: _P.RIGHT_ANKLE},
-    **{29: _P.LEFT_HEEL, 31: _P.LEFT_BIG_TOE, 30: _P.RIGHT_HEEL, 32: _P.RIGHT_BIG_TOE},
-    **{17: LEFT_HAND.start + 17, 19: LEFT_HAND.start + 5},
-    **{18: RIGHT_HAND.start + 17, 20: RIGHT_HAND.start + 5},
-}
-_MIRRORED = [0, 4, 5, 6, 1, 2, 3, *(i + 1 if i % 2 else i - 1 for i in range(7, 33)), 33, 34]
-_MAIN_JOINTS = [0, *range(11, 17), *range(23, 29)]
-_KNUCKLE_TRUST = 0.4
-_HIDDEN_TRUST = 0.15  # the network's guess at a hidden joint is better than none
-
-
-# A find's score, its face (x, y, side), and the square around its body.
-Find = tuple[float, Tensor, Region]
-
-
-@dataclass(frozen=True, eq=False)
-class Sighting:
-    """One person, as the pose network sees them."""
-
-    keypoints: Keypoints
-    region: Region
-    mask_logits: Tensor  # (256, 256), over the region
-    clarity: float  # the mean peak of the heatmaps of the joints in the frame
-    next_region: Region  # the square that these landmarks ask for
-
-    def mask(self, grid: Grid) -> Tensor:
-        """The network's coarse, soft mask on a grid of the photo."""
-        places = self.region.to_fractions(grid.to_px(centres(grid.size))) * LANDMARK_SIDE
-        return sample(self.mask_logits, places, outside=-20).sigmoid()
+# Each proposal that was looked at, and the person in it, if there was a new one.
+Glances = dict[Proposal, Sighting | None]
 
 
 def find_people(image: Tensor, models: Models) -> list[Sighting]:
-    """Everyone in the picture, largest first, at one glance each: see `look_closer`."""
-    grid = Grid.within(Box.of_image(image), DETECTION_CELLS)
-    small = grid.take(image)
-    people: list[Sighting] = []
-    for closeness in (1, 2):  # the detector dwells on one person, and misses small ones
-        tiles = _tiles(Box.of_image(small), closeness)
-        least = SURE_SCORE if people else LEAST_SCORE
-        finds = [find for tile in tiles for find in _detect(small, tile, least, models)]
-        people = _confirmed(finds, people, image, grid, models)
+    """Everyone in the picture, largest first, at a glance each: see `look_closer`."""
+    frame = Box.of_image(image)
+    for sweep in SWEEPS:
+        least = LEAST_CLARITY if sweep is SWEEPS[0] else FURTHER_CLARITY
+        glances = _glances(image, propose(image, frame, sweep, models), [], least, models)
+        glances = _untangled(image, glances, models)
+        detail = sweep.pose_sides[-1] / math.sqrt(frame.width * frame.height)
+        if _found(glances) or detail > ENOUGH_DETAIL:
+            break
+    if known := list(_found(glances).values()):  # the detector dwells on whoever is plainest to see
+        sweep = BESIDE_ONE if len(known) == 1 else BESIDE_SEVERAL
+        proposals = propose(image, frame, sweep, models, _veil_over(known, frame))
+        if further := _found(_glances(image, proposals, known, FURTHER_CLARITY, models)):
+            glances = _untangled(image, glances | further, models)
+    people = _found(glances).values()
     return sorted(people, key=lambda person: -person.keypoints.extent_px)
 
 
-def _confirmed(
-    finds: list[Find], known: list[Sighting], image: Tensor, grid: Grid, models: Models
-) -> list[Sighting]:
-    """The known people, and each further real one among finds on a grid of the image, once."""
-    survey = Grid.within(grid.box, 40_000)
-    taken = [person.mask(survey) > 0.5 for person in known]
-    faces: list[Tensor] = []
-    sightings = []
-    for _, face, found in sorted(finds, key=lambda find: -find[0]):
-        if len(faces) == MOST_FINDS or any(_same_face(face, other) for other in faces):
-            continue
-        if any(look_up(mask, survey.to_cells(grid.to_px(face[:2]))) for mask in taken):
-            continue
-        faces.append(face)
-        x, y = grid.to_px(torch.tensor(found.centre_px)).tolist()
-        seen = _look(image, Region((x, y), found.side_px / grid.scale, found.angle), models, False)
-        if abs(seen.clarity - LEAST_CLARITY) < 0.12:
-            seen = _look(image, seen.next_region, models, both_ways=False)
-        sightings.append(seen)
-    people = list(known)
-    for seen in sorted(sightings, key=lambda one: -one.clarity):
-        if seen.clarity > LEAST_CLARITY and not any(_same_person(seen, p, survey) for p in people):
-            people.append(seen)
-    return people
+def find_marked(
+    image: Tensor, grid: Grid, marked: Tensor, known: Sequence[Sighting], models: Models
+) -> Iterator[Sighting]:
+    """People other than the `known` at a bool mask on a grid of the image, as they are found."""
+    box = Box.around(grid.to_px(Box.of_mask(marked).corners))
+    for seen in _at_mark(image, box, Veil(grid, 1 - grow(marked, 1).float(), 1), known, models):
+        if seen.clarity > LEAST_CLARITY and not any(_same_head(seen, one) for one in known):
+            yield seen
 
 
 def look_closer(image: Tensor, glance: Sighting, models: Models) -> Sighting:
     """A better sighting: the mean of the network's view of the person and of its mirror image."""
-    closer = _look(image, glance.next_region, models, both_ways=True)
+    closer = look(image, glance.next_region, models, glance.veil, both_ways=True)
     necks = torch.stack([one.keypoints.points[Point.NECK, :2] for one in (glance, closer)])
     if necks.diff(dim=0).norm() < STRAYED_M * pixels_per_metre(glance.keypoints):
         return closer
-    return _look(image, glance.region, models, both_ways=True)
+    return look(image, glance.region, models, glance.veil, both_ways=True)
 
 
-def pose_heatmaps(image: Tensor, region: Region, models: Models) -> Tensor:
-    """(39, 64, 64) joint heatmaps from 0 to 1 over the region. Gradients reach the image."""
-    network = load(models, POSE_LANDMARKS).to(image.device)
-    return network(region.crop(image, LANDMARK_SIDE))[3][0].sigmoid()
+def _glances(
+    image: Tensor,
+    proposals: Sequence[Proposal],
+    known: Sequence[Sighting],
+    least_clarity: float,
+    models: Models,
+) -> Glances:
+    """Looks at each proposal that is worth it, with the `known` people painted over."""
+    people, misses = list(known), 0
+    veil = _veil_over(known, Box.of_image(image)) if known and proposals else None
+    glances: Glances = {}
+    for proposal in proposals:
+        if proposal.has_face:
+            spent = any(_off_head_m(person, proposal) < SAME_HEAD_M for person in known)
+        else:
+            spent = bool(people) and not _is_promising(proposal, people)
+            spent |= any(person.covers(proposal.head_px[None, None]) > 0.5 for person in people)
+        if spent or (misses >= MOST_MISSES and proposal.score < SURE_SCORE):
+            continue
+        seen = _glance(image, proposal, veil, least_clarity, models)
+        if seen is None or any(_same_person(seen, person) for person in people):
+            glances[proposal], misses = None, misses + 1
+        else:
+            glances[proposal] = seen
+            people.append(seen)
+    return glances
 
 
-def _tiles(frame: Box, closeness: int) -> list[Region]:
-    """The whole frame, and overlapping squares in which small people are large enough to find."""
-    side = max(min(frame.size), max(frame.size) / 4) / closeness
-    columns, rows = (
-        torch.linspace(side / 2, length - side / 2, round(1.4 * length / side)).tolist()
-        if length > 1.2 * side
-        else [length / 2]
-        for length in frame.size
+def _glance(
+    image: Tensor, proposal: Proposal, veil: Veil | None, least_clarity: float, models: Models
+) -> Sighting | None:
+    """The proposed person, if the pose network sees them."""
+    seen = look(image, proposal.region, models, veil)
+    if HOPELESS < seen.clarity < FURTHER_CLARITY:
+        again = look(image, seen.next_region, models, veil)
+        seen = again if again.clarity > seen.clarity else seen
+    if not proposal.has_face:
+        return seen if seen.clarity > least_clarity else None
+    least = FACE_CLARITY if proposal.score > SURE_SCORE else LEAST_CLARITY
+    return seen if seen.clarity > least and _off_head_m(seen, proposal) < ON_HEAD_M else None
+
+
+def _untangled(image: Tensor, glances: Glances, models: Models) -> Glances:
+    """Looks again, at each person alone, wherever neighbours may have confused the network."""
+    # An unclear sighting may be made of two people, so then only the proposal is believed.
+    clear = {p: seen for p, seen in glances.items() if seen is not None and seen.clarity > CLEAR}
+    prompts = {
+        p: Prompt.of_sighting(clear[p]) if p in clear else Prompt.of_proposal(p)
+        for p, seen in glances.items()
+        if seen is not None or (p.score > SURE_SCORE and not _is_print(p, glances))
+    }
+    close = {
+        p: prompts[p]
+        for p, q in permutations(prompts, 2)
+        if not (p in clear and q in clear) and prompts[p].is_near(prompts[q])
+    }
+    if not close:
+        return glances
+
+    crowd = Crowd.of(image, list(close.values()), models)
+    glances = dict(glances)
+    for proposal, veil in zip(close, crowd.veils(list(close.values())), strict=True):
+        if proposal not in clear:
+            alone = _glance(image, proposal, veil, LEAST_CLARITY, models)
+            glances[proposal] = alone or glances[proposal]
+    # Of two sightings of one head, the one that was proposed there stays.
+    for (p, first), (q, second) in permutations(_found(glances).items(), 2):
+        if _same_head(first, second) and glances[q] is not None:
+            glances[max(p, q, key=lambda one: _off_head_m(first, one))] = None
+
+    # The landmarks are better prompts than the heads were.
+    parted = {p: seen for p, seen in _found(glances).items() if p in close}
+    if len(parted) > 1:
+        veils = crowd.veils([Prompt.of_sighting(seen) for seen in parted.values()])
+        for (proposal, seen), veil in zip(parted.items(), veils, strict=True):
+            again = look(image, seen.next_region, models, veil)
+            if again.clarity > FACE_CLARITY and _same_head(again, seen):
+                glances[proposal] = again
+    return glances
+
+
+def _found(glances: Glances) -> dict[Proposal, Sighting]:
+    return {proposal: seen for proposal, seen in glances.items() if seen is not None}
+
+
+def _at_mark(
+    image: Tensor, box: Box, outside: Veil, known: Sequence[Sighting], models: Models
+) -> Iterator[Sighting]:
+    """Looks at a mask's box: as a person's outline, and then as a dab on someone nearby."""
+    frame, square = Box.of_image(image), Region.of_box(box)
+    seen = look(image, Region(square.centre_px, 1.25 * square.side_px), models, outside)
+    if seen.clarity > HOPELESS:
+        seen = look(image, seen.next_region, models, outside)
+        # The veil gives any shape an edge, so the photo itself must show something of a person.
+        if look(image, seen.region, models).clarity > HOPELESS:
+            yield seen
+    veil = _veil_over(known, frame) if known else None
+    side, around = max(1.5 * square.side_px, LEAST_SURROUND_PX), None
+    while around != frame:
+        around = box.grown(round((side - square.side_px) / 2)) & frame
+        side *= SURROUND_STEP
+        proposals = [
+            proposal
+            for proposal in propose(image, around, AROUND_MARK, models, veil)
+            if math.dist(proposal.region.centre_px, square.centre_px) < proposal.region.side_px / 2
+        ]
+        for proposal in proposals[:MOST_MISSES]:
+            if (found := _glance(image, proposal, veil, LEAST_CLARITY, models)) is not None:
+                yield found
+
+
+def _veil_over(people: Sequence[Sighting], frame: Box) -> Veil:
+    grid = Grid.within(frame, VEIL_CELLS)
+    anyone = torch.stack([person.mask(grid) for person in people]).amax(0) > 0.5
+    return Veil(grid, grow(anyone, 1).float())
+
+
+def _is_promising(proposal: Proposal, people: Sequence[Sighting]) -> bool:
+    """Whether a proposal earns a look. A weak one must stand level with someone of its size."""
+    if proposal.score > (LIKELY_SCORE if len(people) == 1 else POSSIBLE_SCORE):
+        return True
+    return any(
+        abs(person.head_px[1] - proposal.head_px[1]) < LEVEL_M * proposal.px_per_m
+        and 0.6 < proposal.px_per_m / pixels_per_metre(person.keypoints) < 1.6
+        for person in people
     )
-    tiles = [Region((x, y), side) for x in columns for y in rows]
-    return tiles if closeness > 1 else [Region.of_box(frame), *(tiles if len(tiles) > 1 else [])]
 
 
-def _detect(image: Tensor, tile: Region, least_score: float, models: Models) -> list[Find]:
-    outputs = load(models, POSE_DETECTOR)(tile.crop(image, DETECTOR_SIDE, "zeros") * 2 - 1)
-    finds = []
-    for score, found in decode_detections(outputs, DETECTOR_SIDE, DETECTOR_ANCHORS, least_score):
-        points = tile.to_px(found)
-        region = _body_region(points[2], points[3])
-        face = torch.cat([points[0], torch.tensor([0.1 * region.side_px])])
-        finds.append((score, face, region))
-    return finds
+def _is_print(head: Proposal, glances: Glances) -> bool:
+    """Whether a face is on the trunk of someone whom the network made out in spite of it."""
+    return any(
+        person.clarity > FURTHER_CLARITY
+        and person.covers(head.head_px[None, None]) > 0.5
+        and head.head_px[1] > person.keypoints.points[Point.NECK, 1] > 0
+        for person in _found(glances).values()
+    )
 
 
-def _body_region(hips_px: Tensor, top_px: Tensor) -> Region:
-    return Region.upright(hips_px, top_px - hips_px, 2.5 * float((top_px - hips_px).norm()))
+def _off_head_m(seen: Sighting, proposal: Proposal) -> float:
+    return float((seen.head_px - proposal.head_px).norm()) / proposal.px_per_m
 
 
-def _same_face(a: Tensor, b: Tensor) -> bool:
-    return bool((a[:2] - b[:2]).norm() < 0.6 * max(a[2], b[2]))
+def _same_head(a: Sighting, b: Sighting) -> bool:
+    px_per_m = min(pixels_per_metre(a.keypoints), pixels_per_metre(b.keypoints))
+    return bool((a.head_px - b.head_px).norm() < SAME_HEAD_M * px_per_m)
 
 
-def _same_person(a: Sighting, b: Sighting, survey: Grid) -> bool:
-    first, second = a.mask(survey) > 0.5, b.mask(survey) > 0.5
-    return bool((first & second).sum() >= 0.6 * min(first.sum(), second.sum()))
-
-
-def _look(image: Tensor, region: Region, models: Models, both_ways: bool) -> Sighting:
-    crop = region.crop(image, LANDMARK_SIDE)
-    batch = torch.cat([crop, crop.flip(3)]) if both_ways else crop
-    raw, _, masks, heatmaps, world = load(models, POSE_LANDMARKS)(batch)
-    marks = raw.view(-1, 39, 5)[:, :35]
-    places = _on_heatmaps(marks[..., :2] / LANDMARK_SIDE, heatmaps[:, :35].sigmoid())
-    views = torch.cat([places, world.view(-1, 39, 3)[:, :35, 2:], marks[..., 3:4].sigmoid()], -1)
-    view, mask = views[0], masks[0, 0]
-    if both_ways:
-        other = views[1, _MIRRORED] * torch.tensor([-1.0, 1, 1, 1]) + torch.tensor([1.0, 0, 0, 0])
-        agree = (other[:, :2] - view[:, :2]).norm(dim=1, keepdim=True) < 0.06
-        if _faces_us(view, 11) == _faces_us(other, 11):
-            view = torch.where(agree, (view + other) / 2, view)
-        elif _faces_us(view, 11) != (
-            face_on(
-                image,
-                region.to_px(view[:, :2])[[0, 2, 5, 7, 8]],
-                region.to_px(view[11:13, :2]),
-                models,
-            )
-            is not None
-        ):
-            view = other
-        mask = (mask + masks[1, 0].flip(1)) / 2
-
-    size, view = Box.of_image(image).size, _with_legs_sorted(view)
-    points_px = region.to_px(view[:, :2])
-    trust = view[:, 3].clamp_min(_HIDDEN_TRUST) * inside(points_px, size)
-    trust[17:21] *= _KNUCKLE_TRUST
-    points, depth = torch.zeros(COUNT, 3), torch.zeros(COUNT)
-    theirs, ours = list(_POINTS), list(_POINTS.values())
-    points[ours], depth[ours] = torch.cat([points_px, trust[:, None]], 1)[theirs], view[theirs, 2]
-    depth[Point.NECK] = view[11:13, 2].mean()
-    keypoints = Keypoints(with_neck(points), size, depth)
-    peaks = heatmaps[0, _MAIN_JOINTS].amax((1, 2)).sigmoid()[trust[_MAIN_JOINTS] > 0]
-    clarity = float(peaks.sum() / max(len(peaks), 3))
-    return Sighting(keypoints, region, mask.contiguous(), clarity, _body_region(*points_px[33:35]))
-
-
-def _faces_us(view: Tensor, left: int) -> bool:
-    """Whether a left point, and the right one after it, lie as they do from the front."""
-    return bool(view[left, 0] > view[left + 1, 0])
-
-
-def _with_legs_sorted(view: Tensor) -> Tensor:
-    """Out of their usual order, legs seen from behind are more often misnamed than crossed."""
-    shoulders, hips = view[11, 0] - view[12, 0], view[23, 0] - view[24, 0]
-    if shoulders > -0.06 and shoulders * hips > -0.002:
-        return view
-    view = view.clone()
-    for left in range(23, 33, 2):
-        if (view[left, 0] - view[left + 1, 0]) * shoulders < 0:
-            view[[left, left + 1]] = view[[left + 1, left]]
-    return view
-
-
-def _on_heatmaps(places: Tensor, heatmaps: Tensor) -> Tensor:
-    """Moves (B, K, 2) fractions to the centroid of a confident heatmap within three cells."""
-    side = heatmaps.shape[-1]
-    cells = centres((side, side)) - 0.5
-    near = ((cells - (places * side).floor()[..., None, None, :]).abs() <= 3).all(-1)
-    heat = (heatmaps * near).flatten(2)
-    centroid = functional.normalize(heat, p=1, dim=2) @ cells.flatten(0, 1) / side
-    return torch.where(heat.amax(2, keepdim=True) > 0.5, centroid, places)
+def _same_person(a: Sighting, b: Sighting) -> bool:
+    return _same_head(a, b) or max(a.share_within(b), b.share_within(a)) > SAME_BODY

@@ -60,7 +60,7 @@ class Region:
 
 
 def decode_detections(
-    outputs: list[Tensor], side: int, anchors: dict[int, int], least_score: float
+    outputs: list[Tensor], size: tuple[int, int], anchors: dict[int, int], least_score: float
 ) -> list[tuple[float, Tensor]]:
     """A detector's finds, best first, with overlapping ones averaged.
 
@@ -68,18 +68,20 @@ def decode_detections(
         anchors: the number of anchors in each cell, by the cell's side in pixels.
 
     Returns:
-        For each find its score, and (2 + K, 2) fractions of the input: the centre of its box, the
-        size of its box and K keypoints.
+        For each find its score, and (2 + K, 2) fractions of the input's width: the centre of its
+        box, the size of its box and K keypoints.
     """
     values, logits = outputs
     cells = [
-        (centres((side // stride,) * 2) * stride).flatten(0, 1).repeat_interleave(count, 0)
+        (centres((size[0] // stride, size[1] // stride)) * stride)
+        .flatten(0, 1)
+        .repeat_interleave(count, 0)
         for stride, count in anchors.items()
     ]
     scores = logits[0, :, 0].sigmoid()
     found = values[0].unflatten(1, (-1, 2)) + torch.cat(cells)[:, None]
     found[:, 1] = values[0, :, 2:4]
-    found, scores = found[scores > least_score] / side, scores[scores > least_score]
+    found, scores = found[scores > least_score] / size[0], scores[scores > least_score]
     finds = []
     while len(scores):
         best = scores.argmax()

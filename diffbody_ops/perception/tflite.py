@@ -84,13 +84,14 @@ class _Reader:
             case "MEAN":
                 return partial(torch.mean, dim=(2, 3)), 1
             case "RESIZE_BILINEAR":
-                size = self._value(inputs[1]).int().tolist()
-                return partial(functional.interpolate, size=size, mode="bilinear"), 1
+                factor = float(self._value(inputs[1])[0]) / self._shape(inputs[0])[1]
+                return partial(functional.interpolate, scale_factor=factor, mode="bilinear"), 1
             case "DEPTH_TO_SPACE":
                 block = _options(operator, "DepthToSpace").BlockSize()
                 return partial(_depth_to_space, block=block), 1
             case "RESHAPE":
-                shape = self._shape(operator.Outputs(0))[1:]
+                # The first axis is left open, so that a detector takes a picture of any size.
+                shape = [-1, *self._shape(operator.Outputs(0))[2:]]
                 return (lambda x: x.movedim(1, -1).reshape(len(x), *shape)), 1
             case "CONCATENATION":
                 axis = _options(operator, "Concatenation").Axis()

@@ -82,7 +82,7 @@ def test_a_wide_skirt_is_cloth_and_not_weight(models):
     assert measure(body.model, body.shape).bmi == pytest.approx(average.bmi, abs=2.5)
 
 
-def test_people_are_numbered_by_size_and_a_dab_chooses_one(models, photo):
+def test_the_largest_person_is_fitted_unless_a_dab_chooses_another(models, photo):
     pair = torch.cat([photo, photo], 1)
     pair[80:, :218] = resize(photo, (218, 320))
     pair[:80, :272], pair[:, 218:272] = pair[:1, :272].clone(), 0.3
