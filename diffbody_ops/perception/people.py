@@ -166,6 +166,10 @@ def _untangled(image: Tensor, glances: Glances, models: Models) -> Glances:
             again = look(image, seen.next_region, models, veil)
             if again.clarity > FACE_CLARITY and _same_head(again, seen):
                 glances[proposal] = again
+    # Someone who could not be seen alone may still have a neighbour's body.
+    for (p, first), (q, second) in permutations(_found(glances).items(), 2):
+        if first.clarity < second.clarity and glances[q] and _same_person(first, second):
+            glances[p] = None
     return glances
 
 
