@@ -1,10 +1,11 @@
-"""OpenPose JSON and POSE_KEYPOINT values, in the layouts that tools write them in."""
+"""Pose files and POSE_KEYPOINT values, in the layouts that tools write them in."""
 
 from __future__ import annotations
 
 import json
 import reprlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import DiffBodyError
 from ..core.limits import MAX_JSON_BYTES, MAX_JSON_DEPTH, check_batch
+from ..core.pixels import inside
 from .keypoints import (
     BODY,
     COCO_POINTS,
@@ -25,8 +27,17 @@ from .keypoints import (
     Point,
     with_neck,
 )
+from .pose_layouts import (
+    BODY_FIELD,
+    WAN_BODY,
+    WHOLE_BODY_POINTS,
+    Array,
+    from_wan,
+    from_whole_body,
+    renamed,
+    without_spare_point,
+)
 
-Array = NDArray[np.float64]
 Size = tuple[int, int]
 
 # Detectors write a guess for every point. Below this score it is noise.
@@ -34,14 +45,15 @@ _LEAST_SCORE = 0.2
 # Coordinates are shares of the canvas if all are this small. Limbs may lie well outside it.
 _LARGEST_SHARE = 4.0
 _LARGEST_PX = 1e6
-_BODY_FIELD = "pose_keypoints_2d"
+_FRAME_KEYS = {"people", "instances", "keypoints", BODY_FIELD, WAN_BODY}
 # Our index of each of BODY_25's points, which has a mid-hip that we do not use.
 _BODY_25 = (*range(8), -1, *range(8, 24))
-# How many points each list may hold. A face may lack the pupils, or trail one spare point.
+# How many points each list may hold. A face may lack the pupils, or have one spare point.
 _POINT_COUNTS = {
-    _BODY_FIELD: (17, 18, 25),
+    BODY_FIELD: (17, 18, 25, WHOLE_BODY_POINTS),
+    WAN_BODY: (20,),
     "foot_keypoints_2d": (6,),
-    "face_keypoints_2d": (68, 70, 71),
+    "face_keypoints_2d": (68, 69, 70, 71),
     "hand_left_keypoints_2d": (21,),
     "hand_right_keypoints_2d": (21,),
 }
@@ -90,6 +102,21 @@ def read_frames(value: object, size: Size | None = None) -> list[list[Keypoints]
     return read
 
 
+def as_poses(frames: list[list[Keypoints]], size: Size) -> list[list[Keypoints]]:
+    """Frames that were read for a photo of `size`, as poses from another picture.
+
+    One that states no canvas, and lies mostly outside the photo, comes from a larger picture.
+    """
+    people = [person for people in frames for person in people]
+    if not people or any(person.size != size for person in people):
+        return frames
+    seen = torch.cat([person.points[person.found, :2] for person in people])
+    if inside(seen, size).float().mean() >= 0.5:
+        return frames
+    canvas = _canvas_around(seen.double().numpy())
+    return [[replace(person, size=canvas) for person in people] for people in frames]
+
+
 def _too_deep() -> DiffBodyError:
     return DiffBodyError(
         f"The pose is nested deeper than the limit of {MAX_JSON_DEPTH} levels. Export it as "
@@ -108,11 +135,15 @@ def _check_depth(value: object) -> None:
 
 
 def _frames(value: object) -> Iterator[Mapping[str, Any]]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list) and value and all(map(_is_mmpose_person, value)):
+        yield {"instances": value}
+    elif isinstance(value, list | tuple):
         for item in value:
             yield from _frames(item)
-    elif isinstance(value, dict) and value.keys() & {"people", "keypoints", _BODY_FIELD}:
+    elif isinstance(value, dict) and value.keys() & _FRAME_KEYS:
         yield value
+    elif isinstance(value, dict) and "instance_info" in value:  # beside MMPose's "meta_info"
+        yield from _frames(value["instance_info"])
     elif isinstance(value, dict) and (named := _nested_values(value)):
         yield from _frames(named)
     else:
@@ -122,6 +153,10 @@ def _frames(value: object) -> Iterator[Mapping[str, Any]]:
         )
 
 
+def _is_mmpose_person(value: object) -> bool:
+    return isinstance(value, dict) and {"keypoints", "keypoint_scores"} <= value.keys()
+
+
 def _nested_values(value: dict[str, Any]) -> list[Any]:
     return [item for item in value.values() if isinstance(item, dict | list)]
 
@@ -129,6 +164,7 @@ def _nested_values(value: dict[str, Any]) -> list[Any]:
 def _read_frame(frame: Mapping[str, Any], size: Size | None) -> list[Keypoints]:
     entries = _people(frame)
     check_batch(len(entries), "is a crowd: it")
+    entries = list(map(_in_openpose_lists, entries))
     if _canvas(frame) is None and any(map(_about_the_centre, entries)):
         raise DiffBodyError(
             "has coordinates from -1 to 1, as OpenPose's --keypoint_scale 4 writes them. Export "
@@ -138,16 +174,19 @@ def _read_frame(frame: Mapping[str, Any], size: Size | None) -> list[Keypoints]:
     people = [points for points in (_points(entry, size) for entry in entries) if points.any()]
     if not people:
         return []
-    if size is None:  # CMU's OpenPose does not write it: assume that the people are centred
-        seen = np.concatenate([points[points[:, 2] > 0, :2] for points in people])
-        width, height = np.ceil(np.maximum(seen.max(0) + seen.min(0).clip(0), 1))
-        size = int(width), int(height)
+    size = size or _canvas_around(np.concatenate([one[one[:, 2] > 0, :2] for one in people]))
     return [Keypoints(with_neck(torch.from_numpy(p).float()), size) for p in people]
+
+
+def _canvas_around(seen: Array) -> Size:
+    """CMU's OpenPose writes no canvas. This one has the (N, 2) points in its middle."""
+    width, height = np.ceil(np.maximum(seen.max(0) + seen.min(0).clip(0), 1))
+    return int(width), int(height)
 
 
 def _about_the_centre(person: Mapping[str, Any]) -> bool:
     """OpenPose finds no point outside its picture, so shares of it are never below zero."""
-    places = _triples(person.get(_BODY_FIELD), _BODY_FIELD)[:, :2]
+    places = _triples(person.get(BODY_FIELD), BODY_FIELD)[:, :2]
     return bool(np.abs(places).max() <= 1 and (places < -0.1).any(1).sum() > 3)
 
 
@@ -168,12 +207,13 @@ def _canvas(frame: Mapping[str, Any]) -> Size | None:
 
 
 def _people(frame: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    if "people" in frame:
-        people = [] if frame["people"] is None else frame["people"]
-        if not isinstance(people, list | tuple) or not all(isinstance(p, dict) for p in people):
-            raise DiffBodyError('has no list of persons under "people". Export it again.')
-        return list(people)
-    if _BODY_FIELD in frame:
+    for key in ("people", "instances"):
+        if key in frame:
+            people = [] if frame[key] is None else frame[key]
+            if not isinstance(people, list | tuple) or not all(isinstance(p, dict) for p in people):
+                raise DiffBodyError(f'has no list of persons under "{key}". Export it again.')
+            return list(people)
+    if frame.keys() & {BODY_FIELD, WAN_BODY}:
         return [frame]
 
     # The first pose editors keep each kind of point in one list for everybody.
@@ -181,13 +221,33 @@ def _people(frame: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     if bodies.ndim == 2 and len(bodies) > 18 and len(bodies) % 18 == 0:
         bodies = bodies.reshape(-1, 18, bodies.shape[1])
     if bodies.ndim < 3:
-        return [{**frame, _BODY_FIELD: bodies}]
-    lists = {name: frame[name] for name in FIELDS if isinstance(frame.get(name), list)}
+        return [{**frame, BODY_FIELD: bodies}]
+    names = (*FIELDS, "keypoint_scores")
+    lists = {name: frame[name] for name in names if isinstance(frame.get(name), list)}
     return [
         {name: each[number] for name, each in lists.items() if number < len(each)}
-        | {_BODY_FIELD: body}
+        | {BODY_FIELD: body}
         for number, body in enumerate(bodies)
     ]
+
+
+def _in_openpose_lists(person: Mapping[str, Any]) -> Mapping[str, Any]:
+    person = renamed(person)
+    if WAN_BODY in person:
+        return person | from_wan(_triples(person[WAN_BODY], WAN_BODY))
+    name = next((name for name in (BODY_FIELD, "keypoints") if name in person), None)
+    if name is None:
+        return person
+    body = _triples(person[name], BODY_FIELD)
+    if "keypoint_scores" in person:
+        scores = _numbers(person["keypoint_scores"], "keypoint_scores")
+        if scores.shape != (len(body),):
+            raise DiffBodyError(
+                f"has {scores.size} keypoint_scores for {len(body)} points. Export it again."
+            )
+        body[:, 2] *= scores
+    whole = len(body) == WHOLE_BODY_POINTS
+    return person | (from_whole_body(body) if whole else {BODY_FIELD: body})
 
 
 def _numbers(value: object, name: str) -> Array:
@@ -236,7 +296,7 @@ def _is_marked(places: Array) -> NDArray[np.bool_]:
 
 def _points(person: Mapping[str, Any], size: Size | None) -> Array:
     if not person.keys() & FIELDS:
-        raise DiffBodyError(f'has a person with no "{_BODY_FIELD}". Export it as OpenPose JSON.')
+        raise DiffBodyError(f'has a person with no "{BODY_FIELD}". Export it as OpenPose JSON.')
     points = np.zeros((COUNT + 1, 3))  # the last row takes what we do not use
     for name, part in FIELDS.items():
         triples = _triples(person.get(name), name)
@@ -254,6 +314,7 @@ def _points(person: Mapping[str, Any], size: Size | None) -> Array:
         if part == BODY:
             points[list(_body_order(triples))] = triples
         else:
+            triples = without_spare_point(triples) if len(triples) == 69 else triples
             count = min(len(triples), part.stop - part.start)
             points[part.start : part.start + count] = triples[:count]
     return _with_hands_at_their_wrists(_without_stray_face(points[:COUNT]))

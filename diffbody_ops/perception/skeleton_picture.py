@@ -3,12 +3,14 @@
 Each line of such a drawing has its own hue. The ends of coloured strokes and the centres of dots
 are the candidates for each joint, and dynamic programming over the skeleton's tree picks those
 whose connecting lines run over the right hues. So a line may be crossed, and a dot may be hidden.
+A reading must account for the drawing. If ControlNet's colours do not, the other schemes are tried.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product, starmap
 
 import cv2
 import numpy as np
@@ -19,12 +21,14 @@ from ..core.box import Box
 from ..core.errors import DiffBodyError
 from ..core.pixels import Array, Grid
 from .keypoints import BODY, BODY_LINES, COUNT, HAND_LINES, LEFT_HAND, RIGHT_HAND, Keypoints, Point
+from .skeleton_schemes import CONTROL_NET, HAND_REACH, SCHEMES, Scheme, makes_a_body
 
 _MOST_CELLS = 900_000
 _GLANCE_SIDE = 384
 _MOST_PEOPLE = 16
 _MOST_CANDIDATES = 24  # strokes of one hue
 _FEWEST_JOINTS = 4
+_FEWEST_FURTHER = 8  # joints of a further person: head and shoulders. Less is a fragment.
 _SMALLEST_PERSON = (
     0.3  # of the first one's size. Anything smaller is a hand, in much the same hues.
 )
@@ -37,6 +41,9 @@ _SAMPLES = 48
 _OVER_OTHER_HUE, _OVER_BACKGROUND = -0.4, -3.0
 _DOT_WORTH = 7.0  # in radii
 _LINE_COST = 2.5  # in radii: a dot has the hue of the next line, and must not pass for it
+# The share of a drawing that a reading must account for: by the usual scheme, and by another.
+_LEAST_EXPLAINED, _SURELY_EXPLAINED = 0.85, 0.93
+_LONG_STROKE = 0.08  # of the drawing. Dots and fingers are shorter.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +55,17 @@ class _Drawing:
 
     def of_hue(self, degrees: float) -> Array:
         return self.coloured & _near(self.hue, degrees)
+
+    def with_red_and_blue_swapped(self) -> _Drawing:
+        return replace(self, hue=(240 - self.hue) % 360)
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    drawing: _Drawing
+    scheme: Scheme
+    bodies: list[Array]  # (18, 2) for each person, the best drawn first
+    explained: float
 
 
 def _near(hue: Array, degrees: float) -> Array:
@@ -88,27 +106,19 @@ def read_skeleton_picture(image: Tensor) -> list[Keypoints]:
     grid = Grid.within(box.grown(8 * step) & frame, _MOST_CELLS)
     drawing = _drawing(grid.take(image))
 
-    hues = [20.0 * index for index in range(BODY.stop)]
-    masks = [drawing.of_hue(hue) for hue in hues]
-    ends = [_stroke_ends(mask) for mask in masks]
-    candidates = []
-    for joint in range(BODY.stop):
-        touching = [ends[line] for line, pair in enumerate(BODY_LINES) if joint in pair]
-        candidates.append(np.concatenate([_dots(masks[joint], drawing.value), *touching]))
-
-    bodies = _bodies(drawing, masks, candidates)
-    if not bodies:
+    best = _best_reading(drawing)
+    if best is None:
         raise DiffBodyError(
-            "No OpenPose skeleton could be read in the picture. Use the pose's JSON file, or a "
-            "drawing in OpenPose's 18 colours."
+            "No OpenPose skeleton could be read in the picture: its lines make no body. Use the "
+            "pose's JSON file, or a drawing in the colours of ControlNet or of OpenPose."
         )
     people = []
-    for body in bodies:
+    for body in best.bodies:
         cells = np.full((COUNT, 2), np.nan)
         cells[BODY] = body
         for hand, wrist in (LEFT_HAND, Point.LEFT_WRIST), (RIGHT_HAND, Point.RIGHT_WRIST):
-            if not np.isnan(body[wrist, 0]):
-                cells[hand] = _hand(drawing, body, wrist)
+            if best.scheme is CONTROL_NET and not np.isnan(body[wrist, 0]):
+                cells[hand] = _hand(best.drawing, body, wrist)
         points = grid.to_px(torch.from_numpy(cells).float() + 0.5)
         scored = torch.cat([points, torch.ones(COUNT, 1)], 1)
         people.append(Keypoints(torch.where(points[:, :1].isnan(), 0, scored), frame.size))
@@ -120,21 +130,76 @@ def _longest_line(body: Array) -> float:
     return float(np.nan_to_num(np.linalg.norm(end - start, axis=1)).max())
 
 
-def _bodies(drawing: _Drawing, masks: list[Array], candidates: list[Array]) -> list[Array]:
-    """(18, 2) for each person, the best drawn first. Their lines are erased from `masks`."""
+def _best_reading(drawing: _Drawing) -> _Reading | None:
+    usual = _read(drawing, CONTROL_NET)
+    if usual.explained >= _LEAST_EXPLAINED:
+        return usual
+    _, *others = product((drawing, drawing.with_red_and_blue_swapped()), SCHEMES)
+    # From the side, one scheme's trunk and legs can pass for another's arms, with no head.
+    sure = [
+        reading
+        for reading in starmap(_read, others)
+        if reading.explained >= _SURELY_EXPLAINED and _has_bust(reading.bodies[0])
+    ]
+    return max(sure, key=lambda reading: reading.explained, default=None)
+
+
+def _has_bust(body: Array) -> bool:
+    found = ~np.isnan(body[:, 0])
+    shoulders = found[[Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER]].all()
+    return bool(shoulders and found[[Point.NOSE, Point.LEFT_EAR, Point.RIGHT_EAR]].any())
+
+
+def _read(drawing: _Drawing, scheme: Scheme) -> _Reading:
+    of_hue = {hue: drawing.of_hue(hue) for hue in {*scheme.line_hues, *scheme.dot_hues}}
+    masks = [of_hue[hue].copy() for hue in scheme.line_hues]  # a line that is read is erased
+    ends = [_stroke_ends(mask) for mask in masks]
+    candidates = []
+    for joint, hue in enumerate(scheme.dot_hues):
+        touching = [ends[line] for line, pair in enumerate(scheme.lines) if joint in pair]
+        candidates.append(np.concatenate([_dots(of_hue[hue], drawing.value), *touching]))
+
     bodies: list[Array] = []
     shortest = 0.08 * max(drawing.hue.shape)
     radius = float(np.median([_half_width(mask) for mask in masks if mask.any()] or [0]))
     while len(bodies) < _MOST_PEOPLE:
-        body = _best_tree(drawing, BODY_LINES, masks, candidates, radius)
+        body = _best_tree(drawing, scheme.lines, masks, candidates, radius)
         if (~np.isnan(body[:, 0])).sum() < _FEWEST_JOINTS or _longest_line(body) < shortest:
             break
         bodies.append(_with_loose_ears(body, candidates, radius))
         shortest = _SMALLEST_PERSON * _longest_line(bodies[0])
-        for mask, (start, end) in zip(masks, BODY_LINES, strict=False):
+        for mask, (start, end) in zip(masks, scheme.lines, strict=True):
             if not np.isnan(body[[start, end]]).any():
                 _erase(mask, body[start], body[end])
-    return bodies
+    bodies = [body for body in bodies if makes_a_body(body[BODY])]
+    bodies[1:] = [body for body in bodies[1:] if (~np.isnan(body[:, 0])).sum() >= _FEWEST_FURTHER]
+    explained = _explained(drawing, scheme, bodies, radius)
+    return _Reading(drawing, scheme, [body[BODY] for body in bodies], explained)
+
+
+def _explained(drawing: _Drawing, scheme: Scheme, bodies: list[Array], radius: float) -> float:
+    """The share of the drawing's long strokes that lies on a line of their hue."""
+    explained, aside, long = np.zeros((3, *drawing.hue.shape), np.uint8)
+    for (start, end), hue in zip(scheme.lines, scheme.line_hues, strict=True):
+        stroke = np.zeros_like(explained)
+        for body in bodies:
+            if not np.isnan(body[[start, end]]).any():
+                cv2.line(stroke, _cell(body[start]), _cell(body[end]), (1,), round(3 * radius) + 3)
+        explained |= stroke & drawing.of_hue(hue)
+    for body in bodies:
+        for joint in np.flatnonzero(~np.isnan(body[:, 0])).tolist():
+            reach = scheme.reaches.get(joint, 0) * _longest_line(body)
+            cv2.circle(aside, _cell(body[joint]), round(max(reach, 2 * radius)), (1,), cv2.FILLED)
+    for hue in CONTROL_NET.dot_hues:
+        for outline in _pieces(drawing.of_hue(hue)):
+            if np.ptp(outline, axis=0).max() > _LONG_STROKE * max(long.shape):
+                cv2.fillPoly(long, [outline.astype(np.int32)], (1,))
+    unexplained = drawing.coloured & (long > aside) & (explained == 0)
+    return float(explained.sum() / max(explained.sum() + unexplained.sum(), 1))
+
+
+def _cell(point: Array) -> tuple[int, int]:
+    return round(point[0]), round(point[1])
 
 
 def _with_loose_ears(body: Array, candidates: list[Array], radius: float) -> Array:
@@ -216,7 +281,7 @@ def _best_tree(
 
 def _hand(drawing: _Drawing, body: Array, wrist_point: Point) -> Array:
     """(21, 2), all NaN unless nearly the whole hand is found at this wrist."""
-    wrist, reach = body[wrist_point], 0.55 * _longest_line(body)
+    wrist, reach = body[wrist_point], HAND_REACH * _longest_line(body)
     corner = (wrist - reach).clip(0).astype(int)
     right, bottom = (wrist + reach).astype(int) + 1
     window = slice(corner[1], bottom), slice(corner[0], right)
@@ -247,5 +312,4 @@ def _half_width(mask: Array) -> float:
 def _erase(mask: Array, start: Array, end: Array) -> None:
     """Takes a line that has been read out of its hue's mask."""
     cells = mask.view(np.uint8)
-    first, last = (tuple(point.round().astype(int).tolist()) for point in (start, end))
-    cv2.line(cells, first, last, (0,), round(2 * _half_width(mask)) + 3)
+    cv2.line(cells, _cell(start), _cell(end), (0,), round(2 * _half_width(mask)) + 3)

@@ -10,6 +10,7 @@ from diffbody_ops.core.errors import DiffBodyError
 from diffbody_ops.core.limits import MAX_JSON_BYTES
 from diffbody_ops.perception.keypoints import (
     BODY,
+    FACE,
     FEET,
     FIELDS,
     LEFT_HAND,
@@ -18,7 +19,7 @@ from diffbody_ops.perception.keypoints import (
     to_pose_keypoint,
 )
 from diffbody_ops.perception.mhr import read_mhr
-from diffbody_ops.perception.pose_files import read_frames, read_json
+from diffbody_ops.perception.pose_files import as_poses, read_frames, read_json
 from known_poses import SIZE, keypoints_of, pose_of
 
 PERSON = keypoints_of(pose_of("wave", 10))
@@ -118,6 +119,77 @@ def test_exchanged_hands_go_back_to_their_wrists():
     assert torch.equal(person.points[LEFT_HAND.start :], PERSON.points[LEFT_HAND.start :])
 
 
+WHOLE_BODY = np.vstack([ROWS[COCO], POINTS[FEET], POINTS[FACE][:68], POINTS[LEFT_HAND.start :]])
+
+
+def mmpose(rows):
+    return {"keypoints": rows[:, :2].tolist(), "keypoint_scores": rows[:, 2].tolist()}
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda people: people,
+        lambda people: [{"frame_id": 0, "instances": people}],
+        lambda people: {"meta_info": {"num_keypoints": 17}, "instance_info": people},
+    ],
+)
+def test_mmpose_s_scores_count_and_its_instances_are_the_people_of_one_frame(wrap):
+    doubtful = ROWS[COCO].copy()
+    doubtful[-2:, 2] = 0.04
+    ((first, second),) = read_frames(wrap([mmpose(doubtful), mmpose(ROWS[COCO])]), SIZE)
+    assert second.found[BODY].all()
+    assert (~first.found[BODY]).nonzero().flatten().tolist() == [
+        Point.RIGHT_ANKLE,
+        Point.LEFT_ANKLE,
+    ]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [mmpose(WHOLE_BODY)],
+        frame(flat(WHOLE_BODY)),
+        {
+            "keypoints": flat(ROWS[COCO]),
+            "foot_kpts": flat(POINTS[FEET]),
+            "face_kpts": flat(POINTS[FACE][:68]),
+            "lefthand_kpts": flat(POINTS[LEFT_HAND]),
+            "righthand_kpts": flat(POINTS[RIGHT_HAND]),
+        },
+    ],
+    ids=["mmpose", "one list", "annotation"],
+)
+def test_coco_whole_body_is_read_with_its_feet_face_and_hands(value):
+    truth = without(POINTS, [FACE.stop - 2, FACE.stop - 1])  # it has no pupils
+    assert np.allclose(read_one(value).points, truth, atol=4)
+
+
+def test_wan_s_metadata_is_read_and_the_heel_that_begins_its_face_is_dropped():
+    toes = [Point.LEFT_BIG_TOE, Point.RIGHT_BIG_TOE]
+    lists = {
+        "keypoints_body": np.vstack([ROWS, POINTS[toes]]),
+        "keypoints_face": POINTS[FACE.start - 1 : FACE.start + 68],
+        "keypoints_left_hand": POINTS[LEFT_HAND],
+        "keypoints_right_hand": POINTS[RIGHT_HAND],
+    }
+    person = read_one([OLD_CANVAS | {k: (v / [*SIZE, 1]).tolist() for k, v in lists.items()}])
+    for part in (BODY, toes, slice(FACE.start, FACE.start + 68), LEFT_HAND, RIGHT_HAND):
+        assert np.allclose(person.points[part], POINTS[part], atol=0.01)
+
+
+def test_a_face_may_end_with_one_spare_point():
+    person = read_one(frame(flat(ROWS), face_keypoints_2d=flat(POINTS[FACE][:69])))
+    assert np.allclose(person.points[FACE][:68], POINTS[FACE][:68], atol=0.01)
+
+
+def test_a_pose_from_a_far_larger_picture_gets_a_canvas_that_holds_it():
+    large, own = ({"pose_keypoints_2d": flat(ROWS * [scale, scale, 1])} for scale in (6, 1))
+    ((person,),) = as_poses(read_frames(large, SIZE), SIZE)
+    assert (person.points[:, :2] <= torch.tensor(person.size)).all()
+    assert as_poses(read_frames(own, SIZE), SIZE)[0][0].size == SIZE
+
+
 def test_frames_and_people_keep_their_order_and_an_empty_frame_its_place():
     other = keypoints_of(pose_of("stride"))
     frames = read_frames(
@@ -188,6 +260,7 @@ def test_25_points_are_never_misread_while_the_hips_are_there(missing, padded):
 
 
 KEYS = st.sampled_from(["people", "keypoints", "canvas_width", "canvas_height", "a", *FIELDS])
+KEYS |= st.sampled_from(["instances", "instance_info", "keypoint_scores", "keypoints_body"])
 LEAVES = st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=3)
 LEAVES |= st.sampled_from([flat(ROWS), ROWS.tolist(), PADDED.tolist(), LAYOUTS["pixels"]])
 

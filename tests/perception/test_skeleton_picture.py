@@ -70,3 +70,51 @@ def test_photos_are_not_skeletons(photo):
         assert not is_skeleton_picture(picture)
     with pytest.raises(DiffBodyError, match="No OpenPose skeleton"):
         read_skeleton_picture(torch.zeros(64, 64, 3))
+
+
+# CMU's colours for BODY_25, and its lines, which take the colour of their second point.
+CMU = "f05 f00 f50 fa0 ff0 af0 5f0 0f0 f00 0f5 0fa 0ff 0af 05f 00f f0a a0f f0f 50f 00f 00f 00f 0ff 0ff 0ff"  # noqa: E501
+CMU_LINES = [1, 8, 1, 2, 1, 5, 2, 3, 3, 4, 5, 6, 6, 7, 8, 9, 9, 10, 10, 11, 8, 12, 12, 13, 13, 14]
+CMU_LINES += [1, 0, 0, 15, 15, 17, 0, 16, 16, 18, 14, 19, 19, 20, 14, 21, 11, 22, 22, 23, 11, 24]
+
+
+def in_body_25_colours(person):
+    hips = person.points[[Point.LEFT_HIP, Point.RIGHT_HIP]].mean(0, keepdim=True)
+    points = torch.cat([person.points[:8], hips, person.points[8:24]]).tolist()
+    picture, colours = Image.new("RGB", SIZE), [f"#{rgb}9" for rgb in CMU.split()]
+    pen = ImageDraw.Draw(picture, "RGBA")
+    for start, end in zip(CMU_LINES[::2], CMU_LINES[1::2], strict=True):
+        if points[start][2] and points[end][2]:
+            pen.line(points[start][:2] + points[end][:2], colours[end], 7)
+    for (x, y, found), colour in zip(points, colours, strict=True):
+        if found:
+            pen.circle((x, y), 6, colour)
+    return torch.from_numpy(np.array(picture)) / 255
+
+
+@pytest.mark.parametrize("channels", [[0, 1, 2], [2, 1, 0]], ids=["rgb", "bgr"])
+@pytest.mark.parametrize("draw", [lambda one: draw_openpose([one]), in_body_25_colours])
+@pytest.mark.parametrize(("preset", "degrees"), [("wave", 0), ("stride", 30)])
+def test_body_25_s_colours_and_swapped_red_and_blue_read_back(preset, degrees, draw, channels):
+    truth = only(keypoints_of(pose_of(preset, degrees, (0, 0.1, 2.8))), slice(0, 24))
+    picture = draw(truth)[..., channels]
+    assert is_skeleton_picture(picture)
+    (read,) = read_skeleton_picture(picture)
+    apart = (read.points - truth.points)[:14].norm(dim=1)
+    # A foot has its shin's colour, so the shin may be read a little into it.
+    assert apart.median() < 5 and apart.max() < 40
+
+
+@pytest.mark.parametrize("degrees", [60, 140, 220, 300])
+def test_a_drawing_in_unknown_colours_is_refused(degrees):
+    hsv = cv2.cvtColor(draw_openpose([keypoints_of(pose_of("wave"))]).numpy(), cv2.COLOR_RGB2HSV)
+    hsv[..., 0] = (hsv[..., 0] + degrees) % 360
+    with pytest.raises(DiffBodyError, match="make no body"):
+        read_skeleton_picture(torch.from_numpy(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)))
+
+
+def test_a_drawing_with_a_forearm_as_long_as_the_person_is_refused():
+    person = only(keypoints_of(pose_of("a_pose", 0, (-1.2, 0, 6))))
+    person.points[Point.LEFT_WRIST, 0] = SIZE[0] - 20
+    with pytest.raises(DiffBodyError, match="make no body"):
+        read_skeleton_picture(draw_openpose([person]))
