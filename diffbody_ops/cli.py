@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from .command.messages import say
 from .core.errors import DiffBodyError
 
 SOME_FAILED, REFUSED, INTERRUPTED, TERMINATED = 1, 2, 130, 143
@@ -18,7 +19,7 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         return SOME_FAILED if _run(sys.argv[1:] if words is None else words) else 0
     except DiffBodyError as error:
-        print(f"diffbody: {error}", file=sys.stderr)
+        say(f"diffbody: {error}")
         return REFUSED
     except KeyboardInterrupt:
         return INTERRUPTED

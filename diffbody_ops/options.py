@@ -17,6 +17,8 @@ from .editing.shape import ShapeEdit
 
 Values = dict[str, Any]
 
+_ONE_NUMBER_OR_TWO = re.compile(r"[-+]?\d+,\d+")
+
 
 @dataclass(frozen=True)
 class Option:
@@ -37,20 +39,33 @@ class Option:
     label: str = ""
 
     def numbers(self, text: str) -> list[float]:
-        """The values of a list such as "-10, 0, 12.5"."""
+        """The values of a list such as "-10, 0, 12.5" or, with decimal commas, "-2,5; 0; 2,5"."""
         low, high, _ = self.span
         values = []
-        for word in re.findall(r"[^\s,;]+", text):
+        for word in self._words(text):
             try:
-                value = float(word)
+                value = float(word.replace(",", "."))
             except ValueError:
                 value = math.nan
             if not low <= value <= high:
                 raise DiffBodyError(
-                    f'"{word}" is no value for {self.name}. Give a number from {low:g} to {high:g}.'
+                    f'"{word}" is no value for `{self.name}`. Give a number from {low:g} to '
+                    f"{high:g}."
                 )
             values.append(value)
         return values
+
+    def _words(self, text: str) -> list[str]:
+        if ";" in text:
+            return re.findall(r"[^\s;]+", text)
+        for word in (word.strip(",") for word in text.split()):
+            if _ONE_NUMBER_OR_TWO.fullmatch(word):
+                one, two = word.replace(",", "."), word.replace(",", ", ")
+                raise DiffBodyError(
+                    f'"{word}" for `{self.name}` is ambiguous. Write "{one}" for one number, or '
+                    f'"{two}" for two.'
+                )
+        return re.findall(r"[^\s,]+", text)
 
 
 def defaults(options: Iterable[Option]) -> Values:
@@ -61,7 +76,7 @@ FIT = (
     Option(
         "person",
         0,
-        "Who is edited. 0 is the largest; the overlay shows the others' numbers.",
+        "Who is edited, counted from 1, left to right. 0 is the largest, or the one under a mask.",
         (0, 99, 1),
         advanced=False,
     ),
@@ -209,7 +224,8 @@ POSE = (
     Option(
         "pose_person",
         0,
-        "Whose pose is taken, where there are several. 0 is the largest; others count from 1.",
+        "Whose pose is taken, counted from 1, left to right. 0 is the largest, or the one whom "
+        "Fit Body took.",
         (0, 99, 1),
     ),
 )

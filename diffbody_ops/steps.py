@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import compress
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from . import options
@@ -14,6 +15,7 @@ from .body.baked import load_anny
 from .body.facts import Facts
 from .core.box import Box
 from .core.errors import DiffBodyError
+from .core.limits import check_canvas
 from .core.weights import Models
 from .editing.canvas import extend_canvas
 from .editing.edit import edit
@@ -21,8 +23,12 @@ from .editing.pose import PoseEdit
 from .editing.shape import ShapeEdit
 from .fitting.body import Body
 from .fitting.fit import Evidence, FitSettings, fit_body
+from .notices import who
 from .options import Values
-from .perception.keypoints import Keypoints
+from .perception.choice import choice_in_words
+from .perception.keypoints import Keypoints, is_same_person
+from .perception.networks import naming_wrong_files
+from .perception.transparency import dabs_on, is_transparency
 from .texture.avatar import Avatar
 from .texture.project import TextureSettings, project_texture
 
@@ -31,7 +37,11 @@ PoseSource = Body | Keypoints | None
 # A figure fills less of its box than this. A round or a rounded frame fills more.
 CUT_OUT_FILL = 0.75
 
-LEAVES_CANVAS = "Part of the person leaves the picture. Set canvas to extend to keep all of them."
+_ALTERNATIVES = (
+    ("add_kg", "weight_kg"),
+    ("add_cm", "height_cm"),
+    *((f"add_{region}_cm", f"{region}_cm") for region in options.REGIONS),
+)
 
 
 def fit_settings(values: Values, smplx_folder: Path) -> FitSettings:
@@ -56,7 +66,38 @@ def fit_photo(
     """Fit a body that keeps the photo's alpha. A cut-out's alpha also serves as its mask."""
     if evidence.mask is None and alpha is not None and _is_cut_out(alpha):
         evidence = replace(evidence, mask=alpha)
-    return replace(fit_body(image, models, settings, evidence, step), alpha=alpha)
+    with naming_wrong_files(models):
+        return replace(fit_body(image, models, settings, evidence, step), alpha=alpha)
+
+
+def fit_loaded_photo(
+    image: Tensor,
+    mask: Tensor,
+    models: Models,
+    settings: FitSettings,
+    evidence: Evidence,
+    step: Callable[[], None] = lambda: None,
+) -> Body:
+    """Fit a photo whose (H, W) `mask` is its transparency, paint on a person, or both."""
+
+    def fit(alpha: Tensor | None, number: int, evidence: Evidence) -> Body:
+        return fit_photo(image, alpha, models, replace(settings, person=number), evidence, step)
+
+    if is_transparency(mask):
+        # Rounded to 16 bits, so that a level is not lost by being inverted twice.
+        alpha = ((1 - mask) * 65535).round_() / 65535
+        body = fit(alpha, settings.person, evidence)
+        dabs = dabs_on(mask, body.observation.people)
+        if not dabs:
+            return body
+        number = settings.person or 1 + max(dabs, key=lambda index: int(dabs[index].sum()))
+        return fit(alpha.masked_fill(torch.stack(list(dabs.values())).any(0), 1), number, evidence)
+    if evidence.mask is None and not evidence.people:
+        return fit(None, settings.person, Evidence(mask))
+    # The paint only chooses. Other detectors give the outline, and the joints if they have them.
+    chosen = fit(None, settings.person, Evidence(mask)).observation
+    theirs = [one for one in evidence.people if is_same_person(one, chosen.keypoints)]
+    return fit(None, 0 if theirs else chosen.index + 1, Evidence(evidence.mask, theirs[:1]))
 
 
 def _is_cut_out(alpha: Tensor) -> bool:
@@ -76,15 +117,29 @@ def dress(
     return project_texture(body, settings, background, carried, step)
 
 
-def pick_person(people: Sequence[Keypoints], number: int) -> Keypoints:
-    """The largest for 0, or else the one of that number, counted from 1."""
-    if not people:
-        raise DiffBodyError("The pose has no person in it. Use another pose, or leave it out.")
-    if number > len(people):
-        raise DiffBodyError(
-            f"pose_person is {number}, but the pose has {len(people)}. Give 0 to {len(people)}."
-        )
-    return people[number - 1] if number else max(people, key=lambda person: person.extent_px)
+@dataclass(frozen=True)
+class TakenPose:
+    source: PoseSource = None
+    who: str = ""
+    """Such as "second of four from the left", if there was a choice."""
+
+    @classmethod
+    def of_body(cls, body: Body) -> TakenPose:
+        return cls(body, who(body))
+
+    @classmethod
+    def among(cls, people: Sequence[Keypoints], number: int) -> TakenPose:
+        """The largest for 0, or else the one of that number, counted from 1, left to right."""
+        if not people:
+            raise DiffBodyError("The pose has no person in it. Use another pose, or leave it out.")
+        if number > len(people):
+            raise DiffBodyError(
+                f"`pose_person` is {number}, but the pose has {len(people)}. Give 0 to "
+                f"{len(people)}."
+            )
+        people = sorted(people, key=lambda person: float(person.points[person.found, 0].median()))
+        index = number - 1 if number else max(range(len(people)), key=lambda i: people[i].extent_px)
+        return cls(people[index], choice_in_words(index, len(people)))
 
 
 @dataclass(frozen=True)
@@ -103,9 +158,15 @@ class Request:
             for option in (*options.SIZE, *options.REGIONAL)
             if values[option.name] != option.default
         }
+        for add, reach in _ALTERNATIVES:
+            if add in shape and reach in shape:
+                raise DiffBodyError(
+                    f"`{add}` is {shape[add]:g}, and `{reach}` is {shape[reach]:g}. Give one of "
+                    "them, and leave the other at 0."
+                )
         preset = None if values["pose"] == "keep" else values["pose"]
         if preset and source is not None:
-            raise DiffBodyError(f"There are two poses: {preset} and another. Set pose to keep.")
+            raise DiffBodyError(f"There are two poses: {preset} and another. Set `pose` to keep.")
         pose = PoseEdit(
             source=preset or source,
             strength=values["pose_strength"],
@@ -118,10 +179,19 @@ class Request:
 
     def apply(self, avatar: Avatar) -> Avatar:
         """The edited avatar, still on its old canvas."""
-        return edit(avatar, self.shape, self.pose)
+        try:
+            shaped = edit(avatar, self.shape, PoseEdit())
+        except DiffBodyError as error:
+            usual = asdict(ShapeEdit())
+            made = [f"`{k}` at {v:g}" for k, v in asdict(self.shape).items() if v != usual[k]]
+            raise DiffBodyError(f"With {' and '.join(made)}: {error}") from error
+        return edit(shaped, ShapeEdit(), self.pose)
 
 
 def on_shared_canvases(edited: Sequence[Avatar], extend: Sequence[bool]) -> list[Avatar]:
     """Extend the canvas of those that ask for it, alike for all that come from one photo."""
     extended = iter(extend_canvas(list(compress(edited, extend))))
-    return [next(extended) if wish else avatar for avatar, wish in zip(edited, extend, strict=True)]
+    avatars = [next(extended) if wish else one for one, wish in zip(edited, extend, strict=True)]
+    for avatar in avatars:
+        check_canvas(avatar.canvas.size, avatar.body.camera.size)
+    return avatars

@@ -11,16 +11,26 @@ from typing import Any
 from .. import options
 from ..core.errors import DiffBodyError
 from ..options import Option
+from .messages import flag, with_flags
 from .writing import DEFAULT_QUALITY, FORMATS
 
 QUALITY = Option(
     "quality", DEFAULT_QUALITY, "Of JPEG and WebP. At 100, WebP is lossless.", (1, 100, 1)
 )
-_NUMBERS = re.compile(r"[-+]?\.?\d[-+.,\d]*")
+_NUMBERS = re.compile(r"[-+]?\.?\d[-+.,;\d ]*")
 
 
-def flag(option: Option) -> str:
-    return "--" + option.name.replace("_", "-")
+class _Once(argparse.Action):
+    """A second value would drop the first without a word. A range grows instead."""
+
+    def __call__(self, parser: Any, space: Any, value: Any, flag: str | None = None) -> None:
+        given = vars(space).setdefault("given", set())
+        if self.dest in given:
+            if not isinstance(self.default, list):
+                raise argparse.ArgumentError(self, "It is given twice. Keep one.")
+            value = getattr(space, self.dest) + value
+        given.add(self.dest)
+        setattr(space, self.dest, value)
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
@@ -34,8 +44,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         usage="%(prog)s PHOTO... -o OUT [options]",
         help="edit photos",
         epilog="A flag shown with N... takes a range, such as --add-kg -10 0 10. Each photo is "
-        "crossed with each pose and each value.",
+        "crossed with each pose and each value. Edit adults only, and only with their consent.",
     )
+    parser.register("action", None, _Once)
     add = parser.add_argument
     add("photos", nargs="+", type=Path, metavar="PHOTO", help="A photo, or a folder of photos.")
     add("-o", "--out", required=True, help="A file for one result, or else a folder.")
@@ -58,7 +69,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     _add_options(group, (*options.FIT, *options.TEXTURE))
     for name, text in {
         "--person-mask": "A picture that is white on the person to edit.",
-        "--keypoints": "OpenPose JSON of the person in the photo, in place of detection.",
+        "--keypoints": "OpenPose JSON, in place of detection: one frame, or one for each photo.",
         "--background": "The same view without the person.",
         "--carried-mask": "A picture that is white on bags and held things.",
     }.items():
@@ -71,7 +82,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     add("--masks", action="store_true", help="Write the invented pixels' mask, NAME.mask.png.")
     add("--report", action="store_true", help="Write measurements before and after, NAME.json.")
     add("--overlay", action="store_true", help="Write the fit and people's numbers, NAME.fit.png.")
-    add("--skip-existing", action="store_true", help="Leave results that are already there.")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--overwrite", action="store_true", help="Replace files that are already there.")
+    add("--skip-existing", action="store_true", help="Write only the files that are missing.")
     return root.parse_args(_join_ranges(words))
 
 
@@ -86,7 +99,7 @@ def _add_options(group: Any, group_options: Sequence[Option]) -> None:
             kind = {"type": _reader(option), "default": [option.default], "metavar": "N..."}
         else:
             kind = {"type": _reader(option), "default": option.default, "metavar": "N"}
-        group.add_argument(flag(option), help=text, **kind)
+        group.add_argument(flag(option.name), help=text, **kind)
 
 
 def _reader(option: Option) -> Any:
@@ -94,7 +107,7 @@ def _reader(option: Option) -> Any:
         try:
             values = option.numbers(text)
         except DiffBodyError as error:
-            raise argparse.ArgumentTypeError(str(error)) from error
+            raise argparse.ArgumentTypeError(with_flags(str(error))) from error
         if option.label and values:
             return values
         if len(values) != 1 or type(option.default)(values[0]) != values[0]:
@@ -107,7 +120,7 @@ def _reader(option: Option) -> Any:
 
 def _join_ranges(words: Sequence[str]) -> list[str]:
     """`--add-kg -10 0` as `--add-kg=-10 0`, so that a photo's name may follow the numbers."""
-    ranged = {flag(option) for option in options.EDIT if option.label}
+    ranged = {flag(option.name) for option in options.EDIT if option.label}
     joined: list[str] = []
     for word in words:
         if joined and joined[-1].partition("=")[0] in ranged and _NUMBERS.fullmatch(word):

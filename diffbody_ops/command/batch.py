@@ -6,7 +6,6 @@ import itertools
 import json
 import math
 import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
-from .. import options, steps
+from .. import notices, options, steps
 from ..core.errors import DiffBodyError
 from ..core.limits import check_batch
 from ..core.weights import default_models
@@ -28,12 +27,14 @@ from ..perception import networks
 from ..rendering.alpha import edited_alpha
 from ..rendering.render import render
 from ..texture.avatar import Avatar
+from .arguments import QUALITY
 from .companions import as_background, as_mask
-from .outputs import Naming, Output, plan_outputs
+from .messages import say, show_path
+from .outputs import Naming, Output, check_absent, plan_outputs
 from .picture import Picture
 from .poses import PoseFiles, PoseJson
 from .reading import HEIC_SUFFIXES, read_picture
-from .writing import check_writable, write_picture, write_text
+from .writing import FORMATS, check_writable, write_picture, write_text
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,18 @@ class Batch:
         )
         labels = [variant.label for variant in self.variants]
         self.plan = plan_outputs(self.photos, labels, naming, inputs)
+        if not (arguments.overwrite or arguments.skip_existing):
+            check_absent(itertools.chain(*self.plan))
 
         self.keypoints = None
         if arguments.keypoints:
             with _naming(arguments.keypoints):
                 self.keypoints = PoseJson(arguments.keypoints)
+                if self.keypoints.count not in (1, len(self.photos)):
+                    raise DiffBodyError(
+                        f"It has {self.keypoints.count} frames for {len(self.photos)} photos. "
+                        "Give `keypoints` one frame, or one for each photo, in their order."
+                    )
         self.background = _extra(arguments.background)
         self.person_mask = _extra(arguments.person_mask, is_mask=True)
         self.carried_mask = _extra(arguments.carried_mask, is_mask=True)
@@ -95,25 +103,22 @@ class Batch:
 
     def run(self) -> int:
         """Write the results, and give the number of failures."""
-        skip = self.arguments.skip_existing
-        work = [
-            (photo, outputs)
-            for photo, outputs in zip(self.photos, self.plan, strict=True)
-            if not all(skip and output.exists for output in outputs)
-        ]
+        work = [index for index, outputs in enumerate(self.plan) if any(map(self._due, outputs))]
         if len(work) < len(self.photos) and self.variants:
-            _say(f"Skipped {len(self.photos) - len(work)} photos whose results exist.")
+            say(f"Skipped {len(self.photos) - len(work)} photos whose results exist.")
         if work:
-            check_writable(work[0][1][0].picture.parent)
+            check_writable(self.plan[work[0]][0].picture.parent)
+            for line in self._unheeded():
+                say(line)
             self._download()
         total = len(work) * len(self.variants)
         with tqdm(total=total, unit="picture", disable=None, leave=False) as bar:
-            for number, (photo, outputs) in enumerate(work, 1):
-                with self._attempt(photo):
-                    self._edit(photo, outputs, bar)
+            for number, index in enumerate(work, 1):
+                with self._attempt(self.photos[index]):
+                    self._edit(index, bar)
                 bar.update(number * len(self.variants) - bar.n)
         if self.failures and total > 1:
-            _say(f"{self.failures} failed, as said above.")
+            say(f"{self.failures} failed, as said above.")
         return self.failures
 
     def _download(self) -> None:
@@ -127,46 +132,76 @@ class Batch:
 
                     replace(self.models, progress=progress).path(file)
 
-    def _edit(self, photo: Path, outputs: list[Output], bar: tqdm) -> None:
+    def _unheeded(self) -> list[str]:
+        edits = [variant.values for variant in self.variants]
+        lines = notices.unheeded(edits, bool(self.arguments.pose_from))
+        kind = FORMATS[self.plan[0][0].picture.suffix[1:].lower()]
+        if self.arguments.quality != QUALITY.default and kind not in ("JPEG", "WEBP"):
+            lines.append(f"`quality` has no effect, since {kind} is lossless.")
+        return lines
+
+    def _due(self, output: Output) -> list[Path]:
+        """The files that are still to be written."""
+        kept = output.existing if self.arguments.skip_existing else []
+        return [path for path in output.files if path not in kept]
+
+    def _edit(self, index: int, bar: tqdm) -> None:
+        photo = self.photos[index]
         picture = read_picture(photo)
-        avatar = self._avatar(picture)
-        size = avatar.camera.size
-        edited: dict[Output, Avatar] = {}
-        for variant, output in zip(self.variants, outputs, strict=True):
-            with self._attempt(f"{photo} for {output.picture.name}" if variant.label else photo):
-                source = self.poses.source(variant.pose, size) if variant.pose else None
-                edited[output] = steps.Request.of(variant.values, source).apply(avatar)
-        extend = [self.arguments.canvas == "extend"] * len(edited)
-        avatars = steps.on_shared_canvases(list(edited.values()), extend)
-        for output, avatar in zip(edited, avatars, strict=True):
-            if not (self.arguments.skip_existing and output.exists):
+        edits = self._edits(index, self._avatar(picture, index))
+        if self.arguments.canvas == "extend":  # one canvas must hold them all
+            edited = dict(edits)
+            avatars = steps.on_shared_canvases(list(edited.values()), [True] * len(edited))
+            edits = zip(edited, avatars, strict=True)
+        for output, avatar in edits:
+            if self._due(output):
                 with self._attempt(photo):
                     self._write(avatar, picture, output)
             bar.update()
 
-    def _avatar(self, picture: Picture) -> Avatar:
+    def _edits(self, index: int, avatar: Avatar) -> Iterator[tuple[Output, Avatar]]:
+        photo = self.photos[index]
+        for variant, output in zip(self.variants, self.plan[index], strict=True):
+            what = f"{photo} for {output.picture.name}" if variant.label else photo
+            with self._attempt(what):
+                pose = steps.TakenPose()
+                if variant.pose:
+                    pose = self.poses.source(variant.pose, avatar.camera.size)
+                for line in notices.pose_taken(pose.who):
+                    say(f"{what}: {line}")
+                yield output, steps.Request.of(variant.values, pose.source).apply(avatar)
+
+    def _avatar(self, picture: Picture, index: int) -> Avatar:
         size = picture.image.shape[1], picture.image.shape[0]
-        people = self.keypoints.frames(size)[0] if self.keypoints else []
+        people = self.keypoints.frames(size)[index % self.keypoints.count] if self.keypoints else []
         evidence = Evidence(mask=as_mask(self.person_mask, size, "--person-mask"), people=people)
         body = steps.fit_photo(picture.image, picture.alpha, self.models, self.settings, evidence)
+        lines = notices.person_taken(body, self.settings.person, evidence.mask is not None)
+        for line in lines + [notices.NO_KEYPOINTS] * bool(self.keypoints and not people):
+            say(f"{self.photos[index]}: {line}")
         carried = as_mask(self.carried_mask, size, "--carried-mask")
         background = as_background(self.background, picture)
         return steps.dress(body, vars(self.arguments), background, carried)
 
     def _write(self, avatar: Avatar, picture: Picture, output: Output) -> None:
         result = render(avatar)
-        edited = replace(picture, image=result.image, alpha=edited_alpha(avatar, result))
-        write_picture(edited, output.picture, self.arguments.quality)
-        if output.mask:
+        if not (self.arguments.overwrite or self.arguments.skip_existing):
+            check_absent([output])  # a long run gives other programs time to take a name
+        due = self._due(output)
+        if output.picture in due:
+            edited = replace(picture, image=result.image, alpha=edited_alpha(avatar, result))
+            write_picture(edited, output.picture, self.arguments.quality)
+        if output.mask and output.mask in due:
             write_picture(Picture(result.refine_mask), output.mask)
-        if output.report:
+        if output.report and output.report in due:
             write_text(json.dumps(report(avatar), indent=2) + "\n", output.report)
-        if output.overlay:
+        if output.overlay and output.overlay in due:
             overlay = draw_overlay(avatar.body)
             write_picture(Picture(overlay, colour=picture.colour), output.overlay)
-        _say(str(output.picture), error=False)
+        for path in due[:1]:
+            show_path(path)
         if leaves_canvas(avatar):
-            _say(f"{output.picture}: {steps.LEAVES_CANVAS}")
+            say(f"{output.picture}: {notices.LEAVES_CANVAS}")
 
     @contextmanager
     def _attempt(self, what: Path | str) -> Iterator[None]:
@@ -176,13 +211,7 @@ class Batch:
         except Exception as error:
             self.failures += 1
             expected = isinstance(error, DiffBodyError)
-            _say(f"{what}: {error}" if expected else f"{what}: Unexpected {error!r}")
-
-
-def _say(text: str, error: bool = True) -> None:
-    stream = sys.stderr if error else sys.stdout
-    # A file's name may hold letters that the terminal or the pipe has not.
-    tqdm.write(text.encode(stream.encoding, "replace").decode(stream.encoding), file=stream)
+            say(f"{what}: {error}" if expected else f"{what}: Unexpected {error!r}")
 
 
 @contextmanager

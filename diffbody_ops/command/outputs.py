@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -13,6 +14,9 @@ from PIL import Image
 
 from ..core.errors import DiffBodyError
 from .writing import FORMATS
+
+# Such as .heic or .mp4, but not the end of a folder named v1.5 or shoot.v2.
+_FILE_TYPE = re.compile(r"\.[a-z]{2,4}\d?")
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,8 @@ class Output:
         return [path for path in (self.picture, self.mask, self.report, self.overlay) if path]
 
     @property
-    def exists(self) -> bool:
-        # Unlike Path's, this one does not raise for a name that is too long.
-        return all(map(os.path.isfile, self.files))
+    def existing(self) -> list[Path]:
+        return list(filter(os.path.lexists, self.files))
 
 
 @dataclass(frozen=True)
@@ -79,19 +82,32 @@ def plan_outputs(
     return plan
 
 
+def check_absent(outputs: Iterable[Output]) -> None:
+    if existing := [path for output in outputs for path in output.existing]:
+        more = f", like {len(existing) - 1} more of the results' names" * (len(existing) > 1)
+        raise DiffBodyError(
+            f"{existing[0]} already exists{more}. Choose another -o, or give --overwrite to "
+            "replace files, or --skip-existing to write only the missing ones."
+        )
+
+
 def _names_a_file(naming: Naming, results: int) -> bool:
     out = Path(naming.out)
     suffix = out.suffix.lower()
     if out.is_dir() or naming.out.endswith(("/", os.sep)):
         return False
-    if suffix not in Image.registered_extensions() and not out.exists():
+    if not (
+        suffix in Image.registered_extensions() or _FILE_TYPE.fullmatch(suffix) or out.exists()
+    ):
         return False
     if results > 1:
         raise DiffBodyError(
             f"There are {results} results, but {out} is one file. Give -o a folder."
         )
     if suffix[1:] not in FORMATS:
-        raise DiffBodyError(f"Cannot write {out}. End its name in one of: {', '.join(FORMATS)}.")
+        raise DiffBodyError(
+            f"Cannot write {out}. End its name in {', '.join(FORMATS)}, or in / for a folder."
+        )
     if naming.format and FORMATS[naming.format] != FORMATS[suffix[1:]]:
         raise DiffBodyError(f"{out} does not match --format {naming.format}. Leave the flag out.")
     return True

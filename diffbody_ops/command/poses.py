@@ -12,9 +12,9 @@ from ..core.errors import DiffBodyError
 from ..core.limits import MAX_JSON_BYTES
 from ..core.weights import Models
 from ..fitting.fit import Evidence, FitSettings
-from ..perception.pose_files import read_json
+from ..perception.pose_files import as_poses, read_json
 from ..perception.skeleton_picture import is_skeleton_picture, read_skeleton_picture
-from ..steps import PoseSource, fit_photo, pick_person
+from ..steps import TakenPose, fit_photo
 from .reading import read_picture
 
 Size = tuple[int, int]
@@ -32,6 +32,7 @@ class PoseJson:
         except OSError as error:
             raise DiffBodyError(f"The file cannot be read: {error.strerror}. Check it.") from error
         self.frames = lru_cache(maxsize=1)(partial(read_json, data))
+        self.poses = lru_cache(maxsize=1)(lambda size: as_poses(self.frames(size), size))
         self.count = len(self.frames(_ANY_SIZE))
 
 
@@ -43,7 +44,7 @@ class PoseFiles:
         # The true height and weight are those of the edited person, not of the pose's.
         self._settings = replace(settings, facts=Facts())
         self.names: list[str] = []
-        self._sources: dict[str, Callable[[Size], PoseSource]] = {}
+        self._sources: dict[str, Callable[[Size], TakenPose]] = {}
 
     def add(self, path: Path) -> None:
         """JSON with several frames gives a pose for each, numbered from 1."""
@@ -59,27 +60,27 @@ class PoseFiles:
             self.names.append(path.stem + suffix)
             self._sources[path.stem + suffix] = source
 
-    def source(self, name: str, photo_size: Size) -> PoseSource:
+    def source(self, name: str, photo_size: Size) -> TakenPose:
         return self._sources[name](photo_size)
 
-    def _from_json(self, file: PoseJson, frame: int, size: Size) -> PoseSource:
-        return pick_person(file.frames(size)[frame], self._settings.person)
+    def _from_json(self, file: PoseJson, frame: int, size: Size) -> TakenPose:
+        return TakenPose.among(file.poses(size)[frame], self._settings.person)
 
     @staticmethod
-    def _from_picture(read: Callable[[], PoseSource | str], _: Size) -> PoseSource:
+    def _from_picture(read: Callable[[], TakenPose | str], _: Size) -> TakenPose:
         pose = read()
         if isinstance(pose, str):
             raise DiffBodyError(pose)
         return pose
 
-    def _read(self, path: Path) -> PoseSource | str:
+    def _read(self, path: Path) -> TakenPose | str:
         """The pose, or why there is none: a failure is remembered too."""
         try:
             picture = read_picture(path)
             if is_skeleton_picture(picture.image):
-                return pick_person(read_skeleton_picture(picture.image), self._settings.person)
+                return TakenPose.among(read_skeleton_picture(picture.image), self._settings.person)
             body = fit_photo(picture.image, None, self._models, self._settings, Evidence())
             # No pixel comes from a pose's photo, and keeping them all would fill the memory.
-            return replace(body, photo=body.photo[:0].clone())
+            return TakenPose.of_body(replace(body, photo=body.photo[:0].clone()))
         except DiffBodyError as error:
             return f"The pose {path}: {error}"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pooch
 
-from .errors import DiffBodyError
+from .errors import NetworkFileError
 
 CHUNK_BYTES = 1 << 18
 
@@ -41,7 +41,7 @@ class Models:
                 file.url, f"sha256:{file.sha256}", file.name, self.folder, downloader=downloader
             )
         except (OSError, ValueError) as error:
-            raise DiffBodyError(
+            raise NetworkFileError(
                 f"Could not download {file.name}. Get it from {file.url} and put it in "
                 f"{self.folder} under that name. The cause: {error}"
             ) from error

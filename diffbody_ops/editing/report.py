@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from ..body.measure import measure
+from ..perception.choice import choice_in_words
 from ..texture.avatar import Avatar
 
 _LABELS = {
@@ -40,6 +41,8 @@ def report(avatar: Avatar) -> dict[str, Any]:
         "before": figures(body.shape),
         "after": figures(avatar.shape),
         "estimated": [name for name in _LABELS if name not in known],
+        "people": len(body.observation.people),
+        "person": body.observation.index + 1,
         "body_model": body.model.name,
         "silhouette_iou": round(body.silhouette_iou, 3),
     }
@@ -47,7 +50,8 @@ def report(avatar: Avatar) -> dict[str, Any]:
 
 def report_text(figures: dict[str, Any]) -> str:
     """A `report`, to read."""
-    lines = []
+    who = choice_in_words(figures["person"] - 1, figures["people"])
+    lines = [f"Person: {who}"] if who else []
     for name, (label, unit) in _LABELS.items():
         before, after = (round(figures[when][name], 1) for when in ("before", "after"))
         change = round(after - before, 1)

@@ -126,6 +126,13 @@ def pixels_per_metre(person: Keypoints) -> float:
     return max(float(seen.quantile(0.7)) if len(seen) else person.extent_px / 1.7, 1.0)
 
 
+def is_same_person(first: Keypoints, second: Keypoints) -> bool:
+    """Whether two detectors' joints lie within a hand's length of each other."""
+    first = first.resized(second.size)
+    apart = (first.points - second.points)[BODY, :2].norm(dim=1)[(first.found & second.found)[BODY]]
+    return bool(len(apart) and apart.median() < 0.18 * pixels_per_metre(second))
+
+
 def with_neck(points: Tensor) -> Tensor:
     """(136, 3) points, with a missing neck put between the shoulders as OpenPose does."""
     shoulders = points[[Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER]]

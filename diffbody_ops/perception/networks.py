@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+import pooch
 import torch
 
-from ..core.errors import DiffBodyError
+from ..core.errors import DiffBodyError, NetworkFileError
 from ..core.weights import Models, WeightFile
 from .graph import Graph
 from .tflite import read_tflite
@@ -67,11 +70,26 @@ def load(models: Models, file: WeightFile) -> Graph:
         raise wrong_file(file, path) from error
 
 
-def wrong_file(file: WeightFile, path: Path) -> DiffBodyError:
-    return DiffBodyError(
+def wrong_file(file: WeightFile, path: Path) -> NetworkFileError:
+    return NetworkFileError(
         f"{file.name} in {path.parent} is not the expected network. Delete it to have it "
         f"downloaded again, or replace it with {file.url}"
     )
+
+
+@contextmanager
+def naming_wrong_files(models: Models) -> Iterator[None]:
+    """A valid network of another kind loads, and fails when it runs. Then its hash tells."""
+    try:
+        yield
+    except DiffBodyError:
+        raise
+    except (ValueError, RuntimeError, LookupError) as error:
+        for file in ALL:
+            path = models.folder / file.name
+            if path.is_file() and pooch.file_hash(path) != file.sha256:
+                raise wrong_file(file, path) from error
+        raise
 
 
 @lru_cache(maxsize=len(MEDIAPIPE))

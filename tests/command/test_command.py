@@ -21,6 +21,8 @@ from diffbody_ops.cli import main
 from diffbody_ops.command.arguments import parse
 from diffbody_ops.command.batch import Batch
 from diffbody_ops.command.writing import write_text
+from diffbody_ops.perception import networks
+from diffbody_ops.perception.keypoints import Keypoints, to_pose_keypoint
 from prompts import node, tensor_out, tensors
 
 CLEAN = Image.open(EXAMPLE)
@@ -98,7 +100,7 @@ def test_a_range_is_named_by_value_with_masks_and_reports_and_can_be_resumed(cap
     words = "a.png -o out --add-kg -5 0 12.5 -90 --masks --report --true-height-cm 183"
     words += " --true-weight-kg 76 --sex male"
     assert edit(words) == 1
-    assert "a__-90kg.png: A target of -14.0 kg" in capsys.readouterr().err
+    assert "a__-90kg.png: With --add-kg at -90: A target of -14.0 kg" in capsys.readouterr().err
     stems = ["a__+0kg", "a__+12.5kg", "a__-5kg"]
     assert names("out") == [f"{s}.{end}" for s in stems for end in ("json", "mask.png", "png")]
     assert np.array_equal(pixels("out/a__+0kg.png"), CLEAN)
@@ -171,6 +173,76 @@ def test_a_16_bit_photo_keeps_every_bit_that_the_edit_does_not_touch():
     assert (heavier[changed] % 257 != 0).mean() > 0.5
 
 
+@pytest.mark.parametrize(
+    ("words", "taken"),
+    [("-o b.jpg", "b.jpg"), ("-o b.png --report", "b.json"), ("-o o", "o/a.png")],
+)
+def test_no_existing_file_is_replaced(capsys, words, taken):
+    Path(taken).parent.mkdir(exist_ok=True)
+    Path(taken).write_text("mine")
+    before = sorted(Path().rglob("*"))
+    assert edit(f"a.png --add-kg 10 {words}") == 2
+    assert "--overwrite" in capsys.readouterr().err
+    assert Path(taken).read_text() == "mine" and sorted(Path().rglob("*")) == before
+
+
+def test_skip_existing_adds_only_what_is_missing_and_overwrite_replaces(capsys):
+    Path("b.png").write_text("retouched")
+    assert edit("a.png -o b.png --report --skip-existing --pose-strength 0.5 --quality 80") == 0
+    assert Path("b.png").read_text() == "retouched"
+    assert json.loads(Path("b.json").read_text()).items() >= {"people": 1, "person": 1}.items()
+    said = capsys.readouterr().err
+    assert "--pose-strength has no effect" in said and "--quality has no effect" in said
+    assert edit("a.png -o b.png --overwrite") == 0
+    assert np.array_equal(pixels("b.png"), CLEAN)
+
+
+def test_each_photo_takes_its_own_frame_of_keypoints(capsys, avatar):
+    person = avatar.body.keypoints
+    wide = Image.new("RGB", (2 * CLEAN.width, CLEAN.height))
+    wide.paste(CLEAN, (CLEAN.width, 0))
+    wide.save("b.png")
+    moved = Keypoints(person.points + torch.tensor([CLEAN.width, 0, 0]), wide.size)
+    Path("two.json").write_text(json.dumps([to_pose_keypoint([one]) for one in (person, moved)]))
+    assert edit("a.png -o out --keypoints two.json") == 2
+    assert "2 frames for 1 photos" in capsys.readouterr().err
+    assert edit("a.png b.png -o out --keypoints two.json --report") == 0
+    fits = [json.loads(Path(f"out/{name}.json").read_text()) for name in "ab"]
+    assert fits[1]["silhouette_iou"] > 0.9 * fits[0]["silhouette_iou"]
+    assert fits[1]["before"]["height_cm"] == pytest.approx(fits[0]["before"]["height_cm"], abs=5)
+
+
+def test_a_pose_from_a_large_picture_does_not_blow_up_the_canvas(capsys):
+    large = {"pose_keypoints_2d": (np.reshape(POINTS, (-1, 3)) * [6, 6, 1]).tolist()}
+    Path("large.json").write_text(json.dumps({"people": [large]}))
+    Path("astray.json").write_text(json.dumps(HANDS_UP | {"people": [large]}))
+    words = "a.png -o out --placement target --canvas extend --pose-from"
+    assert edit(f"{words} large.json") == 0
+    assert Image.open("out/a__large.png").height < 1.5 * CLEAN.height
+    assert edit(f"{words} astray.json") == 1
+    assert "set --placement or --canvas to keep" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("file", networks.MEDIAPIPE, ids=lambda file: file.name)
+def test_a_valid_network_of_the_wrong_kind_is_named(capsys, monkeypatch, models, file):
+    other = networks.MEDIAPIPE[networks.MEDIAPIPE.index(file) - 2]
+    Path("models").mkdir()
+    for each in networks.ALL:
+        Path("models", each.name).symlink_to(models.path(other if each == file else each))
+    monkeypatch.setenv("DIFFBODY_MODELS", str(Path("models").absolute()))
+    assert edit("a.png -o b.png") == 1
+    assert f"{file.name} in " in capsys.readouterr().err
+
+
+def test_the_help_and_the_readme_say_whom_it_is_for_and_what_a_saved_png_holds(capsys):
+    with pytest.raises(SystemExit):
+        edit("--help")
+    pages = (ROOT / "README.md", ROOT / "web/docs/DiffBodyFitSMPLX/en.md")
+    usage, *texts = capsys.readouterr().out, *(page.read_text("utf-8") for page in pages)
+    assert all("adults only" in " ".join(text.split()) for text in (usage, *texts))
+    assert all("saved PNG" in " ".join(text.split()) for text in texts)
+
+
 def test_a_name_that_is_too_long_fails_alone_and_folders_are_no_photos(capsys):
     Path("shoot/old.png").mkdir(parents=True)
     shutil.copy("a.png", f"shoot/{'n' * 251}.png")
@@ -185,7 +257,7 @@ def test_a_signal_during_a_write_leaves_the_old_result_and_nothing_else(monkeypa
     monkeypatch.setattr(Batch, "_edit", lambda *_: write_text("new", Path("b.png")))
     monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
     with pytest.raises(SystemExit, match=str(code)):
-        sys.exit(edit("a.png -o b.png"))
+        sys.exit(edit("a.png -o b.png --overwrite"))
     assert names(".") == ["a.png", "b.png"] and Path("b.png").read_bytes() == b"old"
 
 
@@ -197,7 +269,9 @@ def test_a_signal_during_a_write_leaves_the_old_result_and_nothing_else(monkeypa
         ("-o b.png --add-kg 1 2", "2 results"),
         ("-o a.png/out", "Cannot write in"),
         pytest.param(f"-o {'n' * 300}.png", "Check that name", id="too long"),
-        ("-o b.png --add-kg 1 --weight-kg 70", "Give one of them"),
+        ("-o b.png --add-kg 1 --weight-kg 70", "--add-kg is 1, and --weight-kg is 70"),
+        ("-o result.heic", "End its name"),
+        ("-o result.psd", "End its name"),
         ("-o b.png --true-height-cm 1.8", "in centimetres"),
         ("-o b.png --pose wave --pose-from a.png", "Keep one of them"),
         ("-o b.png --background absent.png", "absent.png: There is no such file"),
@@ -211,14 +285,28 @@ def test_a_wrong_request_is_refused_before_any_work(capsys, words, message):
 
 
 @pytest.mark.parametrize(
-    "words", ["--add-kg -10 0 .5 x", "--add-kg -10,0,0.5 x", "x --add-kg=-10, +0, 0.5"]
+    "words",
+    [
+        "--add-kg -10 0 .5 x",
+        "--add-kg -10,0,0.5 x",
+        "x --add-kg=-10, +0, 0.5",
+        "--add-kg -10; 0; 0,5 x",
+        "--add-kg -10 --add-kg 0 0.5 x",
+    ],
 )
 def test_a_range_may_be_written_with_spaces_or_commas_before_or_after_the_photo(words):
     arguments = parse(["edit", "-o", "out", *words.split()])
     assert (arguments.add_kg, arguments.photos) == ([-10, 0, 0.5], [Path("x")])
 
 
-@pytest.mark.parametrize("words", ["--add-kg nan", "--quality 0", "--person 1.5", "--turn 9e9"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        *("--add-kg nan", "--quality 0", "--person 1.5", "--turn 9e9"),
+        *("--add-kg -2,5", "--add-kg -2,5 0 2,5", "--true-weight-kg 72,5"),
+        *("--pose wave --pose stride", "--person 1 --person 2", "--out c.png"),
+    ],
+)
 def test_a_flag_with_a_wrong_value_is_named(capsys, words):
     with pytest.raises(SystemExit, match="2"):
         edit(f"a.png -o b.png {words}")
