@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from comfy_api.latest import io
 
 from ..diffbody_ops import options
 from ..diffbody_ops.core.errors import DiffBodyError
+from ..diffbody_ops.core.limits import RENDER_BYTES_PER_PIXEL, check_memory
 from ..diffbody_ops.options import Option, Values
-from .convert import Frame, flattened, naming_item, rows, to_frames
-from .host.progress import Progress, check_cancel, no_notice, notice
+from .convert import naming_item, rows
+from .host.memory import free_bytes
+from .host.progress import Progress, notice_all
+from .items import Nobody, numbered
 from .sockets import CATEGORY, AvatarSocket, BodySocket, KeypointSocket
 from .widgets import widgets
 
 if TYPE_CHECKING:
-    from ..diffbody_ops.steps import PoseSource
+    from ..diffbody_ops.steps import TakenPose
+    from ..diffbody_ops.texture.avatar import Avatar
 
 # One widget for each region, and one switch for them all, keep the node half as tall.
 _REGIONS = tuple(
@@ -29,6 +36,7 @@ _REGIONS = tuple(
     for region, what in options.REGIONS.items()
 )
 _RANGED = {o.name: o for o in (*options.SIZE, *options.POSE, *_REGIONS) if o.label}
+_TO_REACH = {"add_kg": "`series_of` to weight_kg", "add_cm": "`series_of` to height_cm"}
 _WIDGETS = sorted(
     (
         *options.SIZE,
@@ -43,7 +51,8 @@ _WIDGETS = sorted(
         Option(
             "series",
             "",
-            "Several values, such as -10, 0, 10, 20, for one picture each. Empty for one picture.",
+            "Several values, such as -10, 0, 10, 20, for one picture each. Between semicolons, a "
+            "comma is a decimal one. Empty for one picture.",
             advanced=False,
         ),
         Option(
@@ -101,70 +110,114 @@ class EditPoseShape(io.ComfyNode):
             outputs=[
                 AvatarSocket.Output(
                     "avatar", tooltip="One edited avatar for each item.", is_output_list=True
-                )
+                ),
+                io.String.Output(
+                    "label",
+                    tooltip="What sets each item apart, such as +10kg, for a file's name or "
+                    "Measure's heading.",
+                    is_output_list=True,
+                ),
             ],
         )
 
     @classmethod
     def execute(cls, **inputs: list[Any]) -> io.NodeOutput:
         from ..diffbody_ops.editing.canvas import leaves_canvas
-        from ..diffbody_ops.editing.dragged import read_dragged, with_dragged
-        from ..diffbody_ops.steps import LEAVES_CANVAS, Request, on_shared_canvases
+        from ..diffbody_ops.notices import LEAVES_CANVAS, pose_taken, unheeded
+        from ..diffbody_ops.steps import on_shared_canvases
+        from .poses import pose_lists, take_poses
 
         lists = {option.name: [option.default] for option in _WIDGETS} | inputs
-        poses = _poses(lists)
-        items = rows(**lists | poses | _series(lists))
-        progress = Progress(len(items))
-        requests, edited = [], []
-        for index, item in enumerate(items):
-            with naming_item("Edit", index, len(items)):
-                requests.append(Request.of(_with_regions(item), _source(item, list(poses))))
-                dragged = read_dragged(item["dragged_pose"])
-                edited.append(with_dragged(requests[-1].apply(item["avatar"]), dragged))
+        poses, series = pose_lists(lists), _series(lists)
+        items = [_with_regions(item) for item in rows(**lists | poses | series)]
+        avatars = [item["avatar"] for item in items]
+        people = [index for index, one in enumerate(avatars) if not isinstance(one, Nobody)]
+        _check_memory([avatars[index] for index in people])
+        taken, notes = take_poses(items)
+        progress = Progress(len(people))
+        for index in people:
+            with naming_item("Edit", index, len(items)), _naming_widgets(series):
+                avatars[index] = _edited(items[index], taken[index])
             progress()
-        avatars = on_shared_canvases(edited, [request.extend for request in requests])
-        ui = notice(LEAVES_CANVAS) if any(map(leaves_canvas, avatars)) else no_notice()
-        return io.NodeOutput(avatars, ui=ui)
+        extend = [items[index]["canvas"] == "extend" for index in people]
+        placed = on_shared_canvases([avatars[index] for index in people], extend)
+        _check_memory(placed)
+        for index, avatar in zip(people, placed, strict=True):
+            avatars[index] = avatar
+            notes[index] += pose_taken(taken[index].who) + [LEAVES_CANVAS] * leaves_canvas(avatar)
+        has_source = any(poses.values())
+        lines = [*_overridden(lists, series, has_source), *unheeded(items, has_source)]
+        labels = _labels(items, series, max(len(each or ()) for each in poses.values()))
+        return io.NodeOutput(avatars, labels, ui=notice_all([*lines, *numbered("Edit", notes)]))
+
+
+def _edited(item: Values, pose: TakenPose) -> Avatar:
+    from ..diffbody_ops.editing.dragged import read_dragged, with_dragged
+    from ..diffbody_ops.steps import Request
+
+    request, dragged = Request.of(item, pose.source), read_dragged(item["dragged_pose"])
+    return with_dragged(request.apply(item["avatar"]), dragged)
+
+
+def _check_memory(avatars: list[Avatar]) -> None:
+    """The host keeps every item's render."""
+    needs = [RENDER_BYTES_PER_PIXEL * one.canvas.width * one.canvas.height for one in avatars]
+    check_memory(needs, free_bytes(), "edits")
 
 
 def _series(lists: dict[str, list[Any]]) -> dict[str, list[float]]:
     option = _RANGED[lists["series_of"][0]]
-    values = option.numbers(" ".join(lists["series"]))
+    try:
+        values = [value for text in lists["series"] for value in option.numbers(text)]
+    except DiffBodyError as error:
+        raise DiffBodyError(f"In `series`: {error}") from error
     return {option.name: values} if values else {}
 
 
-def _poses(lists: dict[str, list[Any]]) -> dict[str, Any]:
-    """Each input that can give poses, as a list with an item for each pose, or None."""
-    from ..diffbody_ops.perception.pose_files import read_frames, read_json
-    from ..diffbody_ops.perception.skeleton_picture import read_skeleton_picture
-
-    def read_skeleton(frame: Frame) -> Any:
-        check_cancel()
-        return read_skeleton_picture(frame.image)
-
-    size = lists["avatar"][0].body.camera.size
-    return {
-        "pose_body": flattened(lists.get("pose_body"), lambda body: [body]),
-        "pose_keypoints": flattened(lists.get("pose_keypoints"), lambda k: read_frames(k, size)),
-        "pose_skeleton": flattened(
-            lists.get("pose_skeleton"),
-            lambda batch: list(map(read_skeleton, to_frames(batch, "pose_skeleton"))),
-        ),
-        "pose_json": flattened(
-            lists["pose_json"], lambda text: read_json(text, size) if text.strip() else []
-        ),
-    }
+@contextmanager
+def _naming_widgets(series: dict[str, list[float]]) -> Iterator[None]:
+    """Makes an error name a region's one widget, and `series` where that gave the value."""
+    try:
+        yield
+    except DiffBodyError as error:
+        text = re.sub(rf"`(?:add_)?({'|'.join(options.REGIONS)})_cm`", r"`\1`", str(error))
+        for name in series:
+            if f"`{name}`" in text:
+                text += f" `series` gives the values of `{name}`."
+                if name in _TO_REACH:
+                    text += f" If they are to be reached, not added, set {_TO_REACH[name]}."
+        raise DiffBodyError(text) from error
 
 
-def _source(item: Values, names: list[str]) -> PoseSource:
-    from ..diffbody_ops.steps import pick_person
+def _overridden(lists: dict[str, list[Any]], series: Values, has_source: bool) -> Iterator[str]:
+    """A line for each of this node's own widgets that is set in vain, or wins over another."""
+    (name, *_) = lists["series_of"]
+    if series and lists[name] != [_RANGED[name].default]:
+        yield f"`{name}` has no effect, since `series` replaces it."
+    if not series and name != "add_kg":
+        yield "`series_of` has no effect, since `series` is empty."
+    if "reach" in lists["regions"] and not any(any((lists | series)[r]) for r in options.REGIONS):
+        yield "`regions` has no effect, since every region is at 0."
+    if any(map(str.strip, lists["dragged_pose"])) and (has_source or lists["pose"] != ["keep"]):
+        yield "The limbs that were dragged in the pose editor do not follow the other pose."
 
-    given = [name for name in names if item[name] is not None]
-    if len(given) > 1:
-        raise DiffBodyError(f"The pose comes from both {' and '.join(given)}. Keep one of them.")
-    if not given or given == ["pose_body"]:
-        return item["pose_body"]
-    return pick_person(item[given[0]], item["pose_person"])
+
+def _labels(items: list[Values], series: Values, poses: int) -> list[str]:
+    """The values that differ between the items, written as in the command's file names."""
+    chosen = [
+        option
+        for option in options.EDIT
+        if option.label and (option.name in series or len({one[option.name] for one in items}) > 1)
+    ]
+    presets = len({item["pose"] for item in items}) > 1
+    return [
+        "__".join(
+            [f"pose{number:0{len(str(poses))}}"] * (poses > 1)
+            + [item["pose"]] * presets
+            + [option.label.format(item[option.name]) for option in chosen]
+        )
+        for number, item in enumerate(items, 1)
+    ]
 
 
 def _with_regions(item: Values) -> Values:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from comfy_api.latest import io
 
+from .items import Nobody
 from .sockets import CATEGORY, AvatarSocket
 
 if TYPE_CHECKING:
@@ -41,14 +42,15 @@ class EditorScene(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, avatar: list[Avatar], part: list[str], dragged_pose: list[str]
+        cls, avatar: list[Avatar | Nobody], part: list[str], dragged_pose: list[str]
     ) -> io.NodeOutput:
         from ..diffbody_ops.editing.dragged import read_dragged
         from ..diffbody_ops.rendering.puppet import puppet, rendered
 
+        first = next(one for one in avatar if not isinstance(one, Nobody))
         if part[0] == "render":
-            scene = rendered(avatar[0])
+            scene = rendered(first)
         else:
-            scene = {"pose": asdict(read_dragged(dragged_pose[0]))} | puppet(avatar[0])
+            scene = {"pose": asdict(read_dragged(dragged_pose[0]))} | puppet(first)
         # The host would list a dict among the run's files, but passes text by.
         return io.NodeOutput(ui={"scene": [json.dumps(scene, separators=(",", ":"))]})

@@ -14,7 +14,7 @@ from ..diffbody_ops.options import Option, Values, defaults
 from .convert import Frame, to_batch, to_frames, to_masks
 from .diffusion_widgets import LOOP, clip_vision_socket, loop_settings, loop_widgets, model_sockets
 from .host.judges import SFACE, identity_choices, load_judges
-from .host.progress import notice
+from .items import Nobody
 from .sockets import CATEGORY, AvatarSocket
 from .widgets import widgets
 
@@ -49,6 +49,10 @@ KEEP = Option(
 NO_MASK = "The mask is empty, so the picture is left as it is."
 NO_FACE = "No face is in view, so the picture is left as it is."
 NO_BETTER = "No iteration beat the face's own loss of {:.4f}, so it is left as it is."
+NO_LOSSES = "`clip_vision` has no effect, since no `avatar` gives the losses."
+FEWER_PASSES = (
+    "`iterations` stops at {}, since no `avatar` gives losses that tell more passes apart."
+)
 NO_REFERENCE = "The photo shows no face to compare with, so the face was refined without losses."
 
 
@@ -92,7 +96,7 @@ class IterativeMaskedRefine(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, image: Tensor, mask: Tensor, avatar: Avatar | None = None, **given: Any
+        cls, image: Tensor, mask: Tensor, avatar: Avatar | Nobody | None = None, **given: Any
     ) -> io.NodeOutput:
         from ..diffbody_ops.refinement.crops import paste
         from ..diffbody_ops.refinement.tasks import body_grid, body_task, check_size
@@ -102,6 +106,12 @@ class IterativeMaskedRefine(io.ComfyNode):
         refiner, frames = _refiner(values), to_frames(image)
         masks = to_masks(mask, [frame.size for frame in frames])
         judges = None
+        if avatar is None and values.get("clip_vision") is not None:
+            refiner.notes.append(NO_LOSSES)
+        if avatar is None and values["iterations"] > refiner.settings.passes(False):
+            refiner.notes.append(FEWER_PASSES.format(refiner.settings.passes(False)))
+        if isinstance(avatar, Nobody):
+            avatar = None
         if avatar is not None:
             check_size(frames[0].image, avatar)
             if refiner.settings.passes(True) > 1 and any(mask.any() for mask in masks):
@@ -145,15 +155,17 @@ class FaceCropRefine(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, image: Tensor, avatar: Avatar, **given: Any) -> io.NodeOutput:
+    def execute(cls, image: Tensor, avatar: Avatar | Nobody, **given: Any) -> io.NodeOutput:
         from ..diffbody_ops.refinement.crops import paste
         from ..diffbody_ops.refinement.tasks import check_size, face_grid, face_task
         from ..diffbody_ops.refinement.views import face_mask
 
         values = defaults((*LOOP, IDENTITY, KEEP)) | given
         refiner, frames = _refiner(values), to_frames(image)
-        check_size(frames[0].image, avatar)
-        grid, canvas = face_grid(avatar, refiner.resolution), Box.of_image(frames[0].image)
+        grid, canvas = None, Box.of_image(frames[0].image)
+        if not isinstance(avatar, Nobody):
+            check_size(frames[0].image, avatar)
+            grid = face_grid(avatar, refiner.resolution)
         box = (grid.box if grid else Box(0, 0, 64, 64)) & canvas
         faces = [
             Frame(f.image[box.slices].clone(), None if f.alpha is None else f.alpha[box.slices])
@@ -161,8 +173,9 @@ class FaceCropRefine(io.ComfyNode):
         ]
         masks = torch.zeros(len(frames), box.height, box.width)
         place = {"x": box.x, "y": box.y, "width": box.width, "height": box.height}
-        if grid is None:
-            return io.NodeOutput(to_batch(faces), masks, place, ui=notice(NO_FACE))
+        if grid is None or isinstance(avatar, Nobody):
+            refiner.notes.append(NO_FACE)
+            return io.NodeOutput(to_batch(faces), masks, place, ui=refiner.ui())
 
         judges = load_judges(
             refiner.model.load_device, values.get("clip_vision"), values["identity"]

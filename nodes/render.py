@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import torch
 from comfy_api.latest import Types, io
+from comfy_execution.graph_utils import ExecutionBlocker
 
 from .convert import Frame, to_batch
 from .host.progress import check_cancel, show
+from .items import Nobody
 from .sockets import CATEGORY, AvatarSocket, KeypointSocket
 
 if TYPE_CHECKING:
@@ -41,10 +44,13 @@ class RenderWithMask(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, avatar: Avatar) -> io.NodeOutput:
+    def execute(cls, avatar: Avatar | Nobody) -> io.NodeOutput:
         from ..diffbody_ops.rendering.alpha import edited_alpha
         from ..diffbody_ops.rendering.render import render
 
+        if isinstance(avatar, Nobody):
+            photo = to_batch([avatar.frame]).clone()
+            return io.NodeOutput(photo, avatar.empty_mask(), avatar.empty_mask())
         result = render(avatar, check_cancel)
         image = to_batch([Frame(result.image, edited_alpha(avatar, result))])
         return io.NodeOutput(image, result.refine_mask[None], result.person_mask[None])
@@ -70,11 +76,14 @@ class RenderGuides(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, avatar: Avatar) -> io.NodeOutput:
+    def execute(cls, avatar: Avatar | Nobody) -> io.NodeOutput:
         from ..diffbody_ops.perception.keypoints import to_pose_keypoint
         from ..diffbody_ops.rendering.figure import figure
         from ..diffbody_ops.rendering.guides import render_guides
 
+        if isinstance(avatar, Nobody):
+            black = torch.zeros_like(avatar.frame.image[None])
+            return io.NodeOutput(black, avatar.keypoints(), black, black, black)
         guides = render_guides(figure(avatar))
         return io.NodeOutput(
             guides.openpose[None],
@@ -95,7 +104,15 @@ class Measure(io.ComfyNode):
             description="Height, weight, BMI and girths before and after, and the fit's quality.",
             search_aliases=["measurements", "bmi", "girth", "waist", "report"],
             is_output_node=True,
-            inputs=_avatar(),
+            inputs=[
+                *_avatar(),
+                io.String.Input(
+                    "heading",
+                    optional=True,
+                    force_input=True,
+                    tooltip="The report's first line, such as the label of Edit Pose and Shape.",
+                ),
+            ],
             outputs=[
                 io.String.Output("text", tooltip="The report, to read."),
                 io.String.Output("json", tooltip="The report, as the command's --report has it."),
@@ -105,19 +122,19 @@ class Measure(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, avatar: Avatar) -> io.NodeOutput:
+    def execute(cls, avatar: Avatar | Nobody, heading: str = "") -> io.NodeOutput:
         from ..diffbody_ops.editing.report import report, report_text
 
-        figures = report(avatar)
-        text, after = report_text(figures), figures["after"]
+        figures: dict[str, Any] = {"people": 0}
+        text, height_cm, weight_kg = "Nobody to measure.", 0.0, 0.0
+        if not isinstance(avatar, Nobody):
+            figures = report(avatar)
+            text = report_text(figures)
+            height_cm, weight_kg = figures["after"]["height_cm"], figures["after"]["weight_kg"]
+        text = f"{heading}\n{text}".lstrip()
         show(text)
-        return io.NodeOutput(
-            text,
-            json.dumps(figures, indent=2),
-            after["height_cm"],
-            after["weight_kg"],
-            ui={"text": [text]},
-        )
+        as_json = json.dumps(figures, indent=2)
+        return io.NodeOutput(text, as_json, height_cm, weight_kg, ui={"text": [text]})
 
 
 class ToMesh(io.ComfyNode):
@@ -134,9 +151,11 @@ class ToMesh(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, avatar: Avatar) -> io.NodeOutput:
+    def execute(cls, avatar: Avatar | Nobody) -> io.NodeOutput:
         from ..diffbody_ops.rendering.mesh import textured_mesh
 
+        if isinstance(avatar, Nobody):
+            return io.NodeOutput(ExecutionBlocker(None))
         mesh = textured_mesh(avatar)
         return io.NodeOutput(
             Types.MESH(

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from comfy_api.latest import io
+from comfy_execution.graph_utils import ExecutionBlocker
 
 from ..diffbody_ops.options import Option, defaults
 from ..diffbody_ops.refinement.prompts import prompts
 from ..diffbody_ops.refinement.settings import LEARNING_RATES, SUBJECT, TOKEN, TrainSettings
 from .diffusion_widgets import RESOLUTION, seed_widget
-from .host.progress import no_notice, notice
+from .host.progress import notice_all
+from .items import Nobody
 from .sockets import CATEGORY, AvatarSocket, BodySocket
 from .widgets import widgets
 
@@ -69,10 +71,13 @@ class Prompt(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, avatar: Avatar, subject: str = SUBJECT, token: str = TOKEN) -> io.NodeOutput:
+    def execute(
+        cls, avatar: Avatar | Nobody, subject: str = SUBJECT, token: str = TOKEN
+    ) -> io.NodeOutput:
         from ..diffbody_ops.refinement.tasks import prompts_for
 
-        texts = prompts_for(avatar, subject, token)
+        words = subject, token
+        texts = prompts(*words) if isinstance(avatar, Nobody) else prompts_for(avatar, *words)
         return io.NodeOutput(*texts, ui={"text": list(texts)})
 
 
@@ -113,11 +118,17 @@ class DreamBoothTrain(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, model: Any, clip: Any, vae: Any, body: Body, **given: Any) -> io.NodeOutput:
+    def execute(
+        cls, model: Any, clip: Any, vae: Any, body: Body | Nobody, **given: Any
+    ) -> io.NodeOutput:
         from ..diffbody_ops.refinement.tasks import training_crops
         from .host.diffusion import native_resolution
         from .host.training import train_model, with_lora
 
+        if isinstance(body, Nobody):
+            return io.NodeOutput(
+                model, ExecutionBlocker(None), ExecutionBlocker(None), ui=notice_all([])
+            )
         values = defaults(WORDS + METHOD + DETAILS) | given
         settings = TrainSettings(
             method=values["method"],
@@ -127,8 +138,10 @@ class DreamBoothTrain(io.ComfyNode):
             seed=values.get("seed", 0),
         )
         crops = training_crops(body, values["resolution"] or native_resolution(model))
-        no_face = "No face is in view, so only the body is learnt."
-        ui = no_notice() if len(crops) > 1 else notice(no_face)
+        notes = ["No face is in view, so only the body is learnt."] * (len(crops) == 1)
+        if settings.method != "lora" and settings.rank != TrainSettings.rank:
+            notes.append("`rank` has no effect, since `method` is not lora.")
+        ui = notice_all(notes)
         pictures = list(zip(crops, prompts(values["subject"], values["token"]), strict=False))
         trained = train_model(model, clip, vae, pictures, settings)
         tuned = with_lora(model, trained.weights)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 import comfy.model_management
@@ -40,6 +41,7 @@ def notice(text: str) -> dict[str, list[str]]:
     return {"text": [text]}
 
 
-def no_notice() -> dict[str, list[str]]:
-    """The `ui=` that takes an earlier run's notice off the node."""
-    return {"text": []}
+def notice_all(lines: Iterable[str]) -> dict[str, list[str]]:
+    """Each line once. With none, this `ui=` takes an earlier run's notice off the node."""
+    text = "\n".join(dict.fromkeys(lines))
+    return notice(text) if text else {"text": []}

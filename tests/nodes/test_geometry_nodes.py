@@ -81,10 +81,10 @@ def test_a_gain_widens_the_person_and_leaves_the_rest_bit_for_bit(host):
 
 
 def test_a_series_keeps_its_order_and_edits_chain(host):
-    prompt = graph(series="12, -5, 3") | MEASURED
+    prompt = graph(series="12; -5,5; 3") | MEASURED
     prompt["again"] = node("DiffBodyEditPoseShape", avatar=["edit", 0], add_kg=2)
     prompt["measure"] = node("DiffBodyMeasure", avatar=["again", 0])
-    assert gains(host.run(prompt), "weight_kg") == pytest.approx([14, -3, 5], abs=0.15)
+    assert gains(host.run(prompt), "weight_kg") == pytest.approx([14, -3.5, 5], abs=0.15)
 
 
 def test_regions_are_added_or_reached(host):
@@ -146,13 +146,20 @@ def test_a_pose_comes_from_another_photo_and_the_shape_does_not(host):
         ({"pose_json": '{"people": ['}, "not valid JSON"),
         ({"pose_json": '{"people": []}'}, "no person"),
         ({"pose_json": "[" * 100 + "]" * 100}, "deeper than"),
-        ({"series": "5, ten"}, '"ten" is no value for add_kg'),
+        ({"series": "5, ten"}, 'In `series`: "ten" is no value for `add_kg`'),
         ({"series": "nan"}, "no value"),
         ({"series": "1 " * 5000}, "limit of 4096"),
         ({"series": "5, -150"}, "Edit 2 of 2.*out of range"),
-        ({"add_kg": 5, "weight_kg": 80}, "Give one of them"),
+        ({"series": "-2,5"}, "ambiguous"),
+        ({"series": "60, 120"}, "`series` gives.*`add_kg`.*set `series_of` to weight_kg"),
+        ({"waist": 60}, "With `waist` at 60"),
+        ({"add_kg": 5, "weight_kg": 80}, "`add_kg` is 5, and `weight_kg` is 80"),
+        ({"pose_body": ["fit", 0], "pose_person": 2}, "`pose_person` is 2, but the pose has 1"),
         ({"pose": "wave", "pose_body": ["fit", 0]}, "two poses"),
-        ({"pose_body": ["fit", 0], "pose_keypoints": ["fit", 3]}, "pose_body and pose_keypoints"),
+        (
+            {"pose_body": ["fit", 0], "pose_keypoints": ["fit", 3]},
+            "`pose_body` and `pose_keypoints`",
+        ),
         ({"pose_skeleton": ["photo", 0]}, "No OpenPose skeleton"),
     ],
 )
@@ -165,6 +172,60 @@ def test_a_picture_of_nobody_is_named_by_its_place_in_the_batch(host, photo):
     grass = photo[230:, 190:]
     with pytest.raises(PromptError, match="Image 1 of 2: No person found"):
         host.run(graph(tensor_in(host, torch.stack([grass, grass]))))
+
+
+def test_a_picture_of_nobody_keeps_its_place_among_the_others_through_every_node(host, photo):
+    grass = photo[:, :68].repeat(1, 4, 1)
+    prompt, key = short_paper()
+    prompt[PHOTO] = tensor_in(host, torch.stack([grass, photo]))
+    prompt[key["FitSMPLX"]]["inputs"].pop("image_mask")
+    prompt |= {"edit": prompt[key["EditPoseShape"]], "image": tensor_out([key["PoissonMerge"], 0])}
+    run = host.run(prompt | MEASURED | SAVED_MESH)
+    empty, edited = tensors(run, "image")
+    assert torch.equal(empty[0], grass) and not torch.equal(edited[0], photo)
+    assert "Image 1 of 2: Left as it is. No person found" in run.text(key["FitSMPLX"])
+    assert [json.loads(each)["people"] for each in run.outputs["report"]["values"]] == [0, 1]
+    assert len(run.files("glb", "3d")) == 1
+
+
+def test_an_empty_frame_of_a_clip_keeps_its_place(host, wave):
+    clip = json.dumps([*wave[0], {"people": []}, *wave[0]])
+    drawn = {"drawn": tensor_in(host, torch.cat([wave[1], 0 * wave[1], wave[1]]))}
+    for prompt in (graph(pose_json=clip), graph(pose_skeleton=["drawn", 0]) | drawn):
+        run = host.run(prompt | GUIDED | {"labels": json_out(["edit", 1])})
+        assert [right for _, right in hands_up(run)] == [True, False, True]
+        assert "Edit 2 of 3: Kept its own pose" in run.text("edit")
+        assert run.outputs["labels"]["values"] == ["pose1", "pose2", "pose3"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "name"),
+    [
+        ({"series": "1", "add_kg": 20}, "add_kg"),
+        ({"series_of": "turn"}, "series_of"),
+        ({"regions": "reach"}, "regions"),
+        ({"face_strength": 0}, "face_strength"),
+        ({"pose_strength": 0.5}, "pose_strength"),
+        ({"upper_body_only": True}, "upper_body_only"),
+        ({"pose": "standing", "placement": "target"}, "placement"),
+        ({"pose": "standing", "pose_person": 2}, "pose_person"),
+    ],
+)
+def test_a_setting_that_does_nothing_says_why(host, edit, name):
+    prompt = {
+        key: each
+        for key, each in graph(**edit).items()
+        if key in ("photo", "fit", "texture", "edit")
+    }
+    said = host.run(prompt | MEASURED).text("edit")
+    assert said.count("has no effect") == 1 and f"`{name}` has no effect, since" in said
+
+
+def test_a_batch_that_would_not_fit_in_memory_is_refused_with_the_number_that_would(host, photo):
+    many = {"numbers": json_in(json.dumps([0] * 4096))}
+    large = tensor_in(host, photo.repeat(6, 6, 1)[None].half())
+    with pytest.raises(PromptError, match=r"4096 photos need about .* Run \d+ at a time"):
+        host.run(graph(large, {"person": ["numbers", 1]}) | many)
 
 
 def test_a_tiny_person_is_refused(host, photo):

@@ -1,4 +1,4 @@
-"""Saved workflows depend on ids, orders and defaults. Only optional inputs may join, at the end.
+"""Saved workflows depend on ids, orders and defaults. Optional inputs and outputs may join, last.
 
 To record such an addition, run these tests once with UPDATE_SNAPSHOT=1.
 """
@@ -41,7 +41,7 @@ def breaks(old, new):
     kept, added = new["inputs"][: len(old["inputs"])], new["inputs"][len(old["inputs"]) :]
     return (
         kept != old["inputs"]
-        or new["outputs"] != old["outputs"]
+        or new["outputs"][: len(old["outputs"])] != old["outputs"]
         or not all(each["optional"] for each in added)
     )
 
@@ -63,8 +63,9 @@ def test_the_nodes_match_their_snapshot(ours):
         (lambda node: node["inputs"].append({"name": "new", "optional": False}), True),
         (lambda node: node["inputs"].insert(5, {"name": "new", "optional": True}), True),
         (lambda node: node["inputs"].pop(), True),
-        (lambda node: node["inputs"][-1].update(default="other"), True),
+        (lambda node: node["inputs"][-2].update(default="other"), True),
         (lambda node: node["outputs"].reverse(), True),
+        (lambda node: node["outputs"].append(["new", "MASK", False]), False),
     ],
 )
 def test_the_snapshot_admits_only_optional_inputs_at_the_end(ours, change, broken):
