@@ -127,7 +127,7 @@ class Frontend:
         label, x, y = self.on_node(
             kind,
             """(node, name) => {
-                const {label, y} = node.widgets.find(widget => widget.name === name);
+                const {label = name, y} = node.widgets.find(widget => widget.name === name);
                 const place = [node.pos[0] + node.size[0] / 2, node.pos[1] + y + 10];
                 return [label, ...app.canvasPosToClientPos(place)];
             }""",

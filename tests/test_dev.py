@@ -16,10 +16,13 @@ def dev(folder, *words):
 
 
 def test_the_demo_writes_a_real_edit_and_a_before_and_after_picture(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/before_after.png").write_text("mine")
     done = dev(tmp_path, "demo")
     assert done.returncode == 0, done.stderr
+    assert (tmp_path / "out/before_after.png").read_text() == "mine"
     photo, result = np.array(Image.open(EXAMPLE)), np.array(Image.open(tmp_path / "out/result.png"))
-    pair, width = np.array(Image.open(tmp_path / "out/before_after.png")), photo.shape[1]
+    pair, width = np.array(Image.open(tmp_path / "out/before_after_2.png")), photo.shape[1]
     assert np.array_equal(pair[:, :width], photo)
     assert np.abs(pair[:, -width:].astype(int) - result).max() <= 1
     assert (result != photo).any(-1).mean() > 0.05 and "(+20.0)" in done.stdout

@@ -59,3 +59,24 @@ def test_a_new_pose_or_weight_in_paper_neither_fits_nor_trains_again(host):
         assert key["PoissonMerge"] not in run.cached
         pictures.append(Image.open(run.files(RESULT)[0]).tobytes())
     assert len(set(pictures)) == 3
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_card_shows_in_green_or_orange_whether_models_must_be_downloaded(name):
+    red, green, _ = Image.open(ROOT / "workflows" / f"{name}.jpg").getpixel((8, 20))
+    needs = '"url"' in (ROOT / "workflows" / f"{name}.json").read_text()
+    assert red - green > 60 if needs else green - red > 60
+
+
+def test_size_range_names_each_picture_and_report_by_its_value(host):
+    prompt = load_workflow("size_range")
+    (measure,) = (key for key, each in prompt.items() if each["class_type"] == "DiffBodyMeasure")
+    run, values = host.run(prompt), ["-10kg", "+0kg", "+10kg", "+20kg", "+30kg"]
+    assert [file.name.split("_")[1] for file in run.files(RESULT)] == values
+    assert [text.splitlines()[0] for text in run.outputs[measure]["text"]] == values
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_fit_gets_the_mask_of_its_load_image(name):
+    fits = [n["inputs"] for n in load_workflow(name).values() if n["class_type"].endswith("SMPLX")]
+    assert fits and all(fit["image_mask"] == [fit["image"][0], 1] for fit in fits)

@@ -135,7 +135,7 @@ def host_command(base: Path, port: int, test_packs: bool, models: Path = MODELS)
     return [
         *(str(PYTHON), str(COMFYUI / "main.py"), "--listen", "127.0.0.1", "--port", str(port)),
         *("--base-directory", str(base), "--models-directory", str(models)),
-        *("--disable-api-nodes", "--disable-auto-launch", "--database-url", "sqlite:///:memory:"),
+        *("--disable-auto-launch", "--database-url", "sqlite:///:memory:"),
     ]
 
 

@@ -6,6 +6,7 @@ import json
 import shutil
 import sys
 import tempfile
+from itertools import count
 from pathlib import Path
 
 from comfy_host import MODELS, ROOT, Prompt, PromptError, device_flags, running_host
@@ -21,10 +22,6 @@ def load_workflow(name: str) -> Prompt:
 
 
 def demo(photo: Path, workflow: str, checkpoint: str | None, out: Path) -> None:
-    if photo.resolve().parent == out.resolve() and photo.stem.startswith(
-        ("result", "before_after")
-    ):
-        raise SystemExit(f"The results could overwrite {photo}. Give another --out.")
     prompt = load_workflow(workflow)
     loaders = [node for node in prompt.values() if node["class_type"] == "CheckpointLoaderSimple"]
     if checkpoint and not loaders:
@@ -83,7 +80,8 @@ def _before_and_after(prompt: Prompt) -> Prompt:
 
 def _copy(files: list[Path], out: Path, stem: str) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    for number, file in enumerate(files, 1):
-        target = out / (f"{stem}.png" if number == 1 else f"{stem}_{number}.png")
+    names = (f"{stem}.png" if number == 1 else f"{stem}_{number}.png" for number in count(1))
+    free = (out / name for name in names if not (out / name).exists())
+    for file, target in zip(files, free, strict=False):
         shutil.copyfile(file, target)
         print(f"Wrote {target}")

@@ -15,10 +15,12 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageOps
 
 from comfy_host import EXAMPLE, ROOT, Host, running_host
+from make_workflows import ALL
 
 THUMBNAIL = 400
 CAPTION = 30
 TINT = (255, 64, 160)
+READY, DOWNLOADS = (20, 110, 60), (170, 80, 0)
 OUTPUTS = {
     "image": ["render", 0],
     "mask": ["mask_picture", 0],
@@ -68,6 +70,14 @@ def strip(panels: Sequence[Panel], width: int, across: float = 0.42) -> Image.Im
     return sheet
 
 
+def _badge(thumbnail: Image.Image, downloads: int) -> None:
+    """The host's card shows only a name and a picture, so the picture says what is needed."""
+    text = f"Needs {downloads} model downloads" if downloads else "Needs no checkpoint"
+    draw = ImageDraw.Draw(thumbnail)
+    draw.rectangle((0, 0, THUMBNAIL, 44), DOWNLOADS if downloads else READY)
+    draw.text((THUMBNAIL / 2, 22), text, "white", anchor="mm", font_size=26)
+
+
 def main(host: Host) -> None:
     photo: Panel = "photo", Image.open(EXAMPLE).convert("RGB")
     dancer: Panel = "pose", Image.open(EXAMPLE.with_name("dancing.png")).convert("RGB")
@@ -103,10 +113,12 @@ def main(host: Host) -> None:
         "instruction_editor": [photo, invented],
         "best_fit": [photo, fit],
     }
+    downloads = {make.__name__: make().downloads for make in ALL}
     for name, panels in thumbnails.items():
         across = 0.15 if invented in panels or panels is guides else 0.42
         sheet = strip(panels, min(THUMBNAIL // len(panels), width), across)
         square = ImageOps.pad(sheet, (THUMBNAIL, THUMBNAIL), color=(32, 32, 32))
+        _badge(square, downloads[name])
         square.save(ROOT / "workflows" / f"{name}.jpg", quality=88)
 
 

@@ -58,9 +58,10 @@ BIREFNET = _hub(
 )
 
 CLOSING = (
-    "\n\nThe first run downloads the networks that find the person into `models/diffbody`. Later "
-    "edits of the same photo reuse the fit."
-    "\n\nEdit people only with their consent."
+    "\n\nIn a group, set `person` on **Fit Body**, or dab someone in the photo's mask editor. "
+    "The first run downloads the networks that find people into `models/diffbody`."
+    "\n\nEdit adults only, and only with their consent. Saved PNGs hold every widget's value, a "
+    "true weight too."
 )
 ONE_PASS = {"noise": 1.0, "iterate": False, "optimise": False, "steps": 20}
 NEW_POSE: dict[str, Any] = {"pose": "wave", "add_kg": 10.0}
@@ -77,25 +78,33 @@ def _photo(w: Workflow) -> Node:
     return w.add("LoadImage", "Your photo", int(PHOTO), image="diffbody_standing.png")
 
 
+def _fit(w: Workflow, photo: Node, **evidence: Any) -> Node:
+    return w.add("DiffBodyFitSMPLX", image=photo[0], image_mask=photo[1], **evidence)
+
+
 def _geometry(w: Workflow, body: Node | None = None, **edit: Any) -> Geometry:
-    """The three groups that every workflow has. `body` is a fit of the workflow's own."""
-    body = body or w.add("DiffBodyFitSMPLX", image=_photo(w)[0])
+    """The nodes that every workflow has. `body` is a fit of the workflow's own."""
+    body = body or _fit(w, _photo(w))
     texture = w.add("DiffBodyProjectTexture", body=body[0])
     avatar = w.add("DiffBodyEditPoseShape", avatar=texture[0], **edit)
     render = w.add("DiffBodyRenderWithMask", avatar=avatar[0])
-    w.groups["Photo"] = [[body.inputs["image"][0], body, texture]]
-    w.groups["Edit"] = [[avatar, render]]
+    w.groups["Photo"] = [[body.inputs["image"][0]], [body]]
+    w.groups["Edit"] = [[texture, avatar]]
     return Geometry(body, avatar, render)
 
 
-def _result(w: Workflow, image: Node, *beside: Node) -> Workflow:
-    save = w.add("SaveImage", "Result", int(RESULT), images=image[0], filename_prefix="DiffBody")
+def _result(w: Workflow, image: Node, *beside: Node, name: Any = "DiffBody") -> Workflow:
+    save = w.add("SaveImage", "Result", int(RESULT), images=image[0], filename_prefix=name)
     w.groups["Result"] = [[save, *beside]]
+    # Edit Pose and Shape unfolds far, so the render heads the next column.
+    render = next(node for node in w.nodes if node.type == "DiffBodyRenderWithMask")
+    titles = list(w.groups)
+    w.groups[titles[titles.index("Edit") + 1]][0].insert(0, render)
     return w
 
 
 def _measure(w: Workflow, geometry: Geometry) -> Node:
-    return w.add("DiffBodyMeasure", avatar=geometry.avatar[0])
+    return w.add("DiffBodyMeasure", avatar=geometry.avatar[0], heading=geometry.avatar[1])
 
 
 def _invented(w: Workflow, geometry: Geometry) -> Node:
@@ -121,8 +130,7 @@ def instant() -> Workflow:
     w = Workflow(
         "## Weight, height and pose, with no checkpoint\n\n1. Choose a photo.\n"
         "2. Set `add_kg`, `add_cm`, a `pose` or a `turn` on **Edit Pose and Shape**.\n3. Run.\n\n"
-        "Give **Fit Body** the true height and weight if you know them. Without them, the change "
-        "is still as asked, but the absolute figures are estimates."
+        "The absolute figures are estimates, unless **Fit Body** has the true height and weight."
     )
     geometry = _geometry(w, add_kg=20.0)
     return _result(w, geometry.render, _measure(w, geometry))
@@ -136,7 +144,7 @@ def pose_from_photo() -> Workflow:
         "could not give; the `paper` and `modern_inpaint` templates repaint that."
     )
     source = w.add("LoadImage", "The pose to take", image="diffbody_dancing.png")
-    pose = w.add("DiffBodyFitSMPLX", image=source[0])
+    pose = _fit(w, source)
     w.groups = {"Photo": [], "Pose": [[source, pose]]}
     geometry = _geometry(w, pose_body=pose[0], canvas="extend")
     return _result(w, geometry.render, _invented(w, geometry))
@@ -161,7 +169,9 @@ def size_range() -> Workflow:
         "height and weight, and set `series_of` to `weight_kg`."
     )
     geometry = _geometry(w, series="-10, 0, 10, 20, 30")
-    return _result(w, geometry.render, _measure(w, geometry))
+    parts = {"string_a": "DiffBody", "string_b": geometry.avatar[1], "delimiter": "_"}
+    name = w.add("StringConcatenate", "File name", **parts)
+    return _result(w, geometry.render, _measure(w, geometry), name, name=name[0])
 
 
 def paper() -> Workflow:
@@ -289,7 +299,7 @@ def best_fit() -> Workflow:
     w = Workflow(
         "## Better evidence for hard photos\n\nThe host's SDPose finds the joints and its BiRefNet "
         "the outline, in place of the small built-in networks. Use this for a hard pose, fine "
-        "hair or a drawn character, with one person in the picture.\n\nCheck the overlay: the "
+        "hair or a drawn character.\n\nCheck the overlay: the "
         "skeleton and the outline should lie on the person."
     )
     photo = _photo(w)
@@ -297,11 +307,10 @@ def best_fit() -> Workflow:
     joints = w.add("SDPoseKeypointExtractor", model=sdpose[0], vae=sdpose[2], image=photo[0])
     birefnet = w.add("LoadBackgroundRemovalModel", bg_removal_name=BIREFNET)
     outline = w.add("RemoveBackground", bg_removal_model=birefnet[0], image=photo[0])
-    body = w.add("DiffBodyFitSMPLX", image=photo[0], person_mask=outline[0], keypoints=joints[0])
+    body = _fit(w, photo, person_mask=outline[0], keypoints=joints[0])
     geometry = _geometry(w, body, add_kg=20.0)
     overlay = w.add("PreviewImage", "The fit", images=body[2])
-    fit = w.groups["Photo"][0][1:]
-    w.groups["Photo"] = [[photo, sdpose, joints, birefnet, outline], [*fit, overlay]]
+    w.groups["Photo"] = [[photo], [sdpose, joints, birefnet, outline], [overlay, body]]
     return _result(w, geometry.render, _measure(w, geometry))
 
 

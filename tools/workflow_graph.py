@@ -10,26 +10,29 @@ from comfy_host import Prompt
 WIDGET_TYPES = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
 # The frontend's measures, in its canvas units.
 WIDTH, TITLE, SLOT, WIDGET, GAP = 320, 30, 20, 24, 24
+UNFOLDED_ROW = 30  # of a Vue node
 EXTRA_HEIGHT = {
     "LoadImage": 300,
-    "SaveImage": 480,
+    "SaveImage": 400,
     "PreviewImage": 260,
     "MaskPreview": 260,
     "CLIPTextEncode": 60,
+    "StringConcatenate": 80,
     "TextEncodeQwenImageEditPlus": 120,
     "DiffBodyMeasure": 280,
 }
-# Vue nodes are taller than the classic ones, and a run may add a notice to some of ours.
+# Vue nodes are taller than the classic ones, and a run may add a notice or a picture to ours.
 USUAL_ROOM_BELOW = 12
 ROOM_BELOW = {
-    "DiffBodyFitSMPLX": 26,
+    "DiffBodyFitSMPLX": 520,
+    "DiffBodyProjectTexture": 30,
     "DiffBodyEditPoseShape": 104,
     "DiffBodyDreamBoothTrain": 70,
     "DiffBodyPrompt": 120,
     "DiffBodyIterativeMaskedRefine": 80,
     "DiffBodyFaceCropRefine": 80,
 }
-WIDE = {"SaveImage": 420, "MarkdownNote": 380, "DiffBodyMeasure": 420}
+WIDE = {"SaveImage": 420, "DiffBodyMeasure": 420}
 COLOURS = ("#3f789e", "#8a8", "#b58b2a", "#a1309b", "#88a")
 
 
@@ -69,6 +72,11 @@ class Workflow:
         self.nodes.append(Node(number, kind, title, inputs))
         return self.nodes[-1]
 
+    @property
+    def downloads(self) -> int:
+        values = (value for node in self.nodes for value in node.inputs.values())
+        return sum(isinstance(value, Download) for value in values)
+
     def api_form(self, schemas: dict[str, Any]) -> Prompt:
         def value(given: Any) -> Any:
             return [str(given[0].id), given[1]] if isinstance(given, tuple) else given
@@ -96,8 +104,8 @@ class Workflow:
                     output["links"].append(socket["link"])
                     links.append([socket["link"], source.id, slot, node.id, index, output["type"]])
         note = Node(max(node.id for node in drawn) + 1, "MarkdownNote", "How to use", {})
-        drawn[note] = _frame(note, 340) | {"widgets_values": [self.note], "pos": [0, 0]}
-        groups = self._lay_out(drawn, WIDE[note.type] + GAP)
+        drawn[note] = _frame(note, 320) | {"widgets_values": [self.note]}
+        groups = self._lay_out(drawn, schemas, note)
         return {
             "last_node_id": note.id,
             "last_link_id": len(links),
@@ -105,22 +113,30 @@ class Workflow:
             "links": links,
             "groups": groups,
             "config": {},
-            "extra": {"ds": {"scale": 0.8, "offset": [100, 210]}},
+            # web/nodes/opening.js reads the mark.
+            "extra": {"diffbody_template": True},
             "version": 0.4,
         }
 
-    def _lay_out(self, drawn: dict[Node, dict[str, Any]], x: int) -> list[dict[str, Any]]:
+    def _lay_out(
+        self, drawn: dict[Node, dict[str, Any]], schemas: dict[str, Any], note: Node
+    ) -> list[dict[str, Any]]:
+        """The note stands under the first column. Each node has room to unfold."""
         groups: list[dict[str, Any]] = []
+        x = 0
         for number, (title, columns) in enumerate(self.groups.items()):
             left, bottom = x, 0
-            for column in columns:
+            for nodes in columns:
+                column = nodes if x else [*nodes, note]
                 x, y = x + GAP, 0
                 width = max(drawn[node]["size"][0] for node in column)
                 for node in column:
                     drawn[node]["pos"], drawn[node]["size"][0] = [x, y], width
-                    room = ROOM_BELOW.get(node.type, USUAL_ROOM_BELOW)
-                    y += drawn[node]["size"][1] + room + GAP + TITLE
-                x, bottom = x + width, max(bottom, y - TITLE)
+                    y += drawn[node]["size"][1] + GAP
+                    bottom = max(bottom, y + USUAL_ROOM_BELOW)
+                    y += ROOM_BELOW.get(node.type, USUAL_ROOM_BELOW) + TITLE
+                    y += UNFOLDED_ROW * _folded_rows(schemas.get(node.type))
+                x += width
             top, x = -TITLE - 2 * GAP, x + GAP
             groups.append(
                 {
@@ -221,7 +237,11 @@ def _drawn(node: Node, schemas: dict[str, Any]) -> dict[str, Any]:
 
 def _rows_added_by_our_scripts(node: Node, schema: dict[str, Any]) -> int:
     """web/ folds the advanced widgets behind one button, and adds the pose editor's."""
-    if schema["category"] != "DiffBody":
-        return 0
-    folded = sum(bool(settings.get("advanced")) for _, settings in declared_inputs(schema).values())
+    folded = _folded_rows(schema)
     return bool(folded) - folded + (node.type == "DiffBodyEditPoseShape")
+
+
+def _folded_rows(schema: dict[str, Any] | None) -> int:
+    if schema is None or schema["category"] != "DiffBody":
+        return 0
+    return sum(bool(settings.get("advanced")) for _, settings in declared_inputs(schema).values())

@@ -3,15 +3,20 @@
 import { app } from "../../scripts/app.js";
 import { addEditorButton } from "./nodes/editor_button.js";
 import { foldAdvanced } from "./nodes/folding.js";
-import { keepText, restoreTexts } from "./nodes/text.js";
+import { openReadably } from "./nodes/opening.js";
+import { fitOverlay } from "./nodes/overlay.js";
+import { keepText, restoreTexts, showErrors } from "./nodes/text.js";
 
 app.registerExtension({
   name: "DiffBody",
+  setup: showErrors,
+  afterConfigureGraph: openReadably,
   onNodeOutputsUpdated: restoreTexts,
   nodeCreated(node) {
     if (node.constructor.nodeData?.category !== "DiffBody") return;
     if (node.comfyClass === "DiffBodyEditPoseShape") addEditorButton(node);
     foldAdvanced(node);
     keepText(node);
+    if (node.comfyClass === "DiffBodyFitSMPLX") fitOverlay(node);
   },
 });

@@ -17,6 +17,13 @@ SHORT = {
     "DiffBodyIterativeMaskedRefine": {"iterations": 1, "steps": 2, "optimise": False},
     "DiffBodyFaceCropRefine": {"iterations": 1, "steps": 2, "optimise": False},
 }
+UNFOLD = """async () => {
+    for (const node of app.rootGraph.nodes) {
+        if (LiteGraph.vueNodesMode) node.showAdvanced = true;
+        else node.widgets?.find(widget => widget.name === "advanced")?.callback();
+    }
+    await new Promise(requestAnimationFrame);
+}"""
 BOXES = """() => app.rootGraph.nodes.map(node => {
     const drawn = document.querySelector(`.lg-node[data-node-id="${node.id}"]`);
     const height = LiteGraph.vueNodesMode ? drawn.offsetHeight : node.size[1] + 30;
@@ -44,10 +51,12 @@ def test_each_card_opens_its_template_with_its_pictures(ui):
         assert prompt.keys() == load_workflow(name).keys(), name
         wanted = {n["inputs"]["image"] for n in prompt.values() if n["class_type"] == "LoadImage"}
         assert wanted <= set(ui.page.evaluate(offered)), name
+        assert ui.page.evaluate("app.canvas.ds.scale") > 0.6, name  # below, no text is drawn
+        assert "diffbody_template" not in ui.saved()["extra"]
 
 
 @pytest.mark.parametrize("vue", [False, True])
-def test_each_opens_whole_and_tidy_and_exports_its_api_form(ui, vue):
+def test_each_opens_whole_with_room_to_unfold_and_exports_its_api_form(ui, vue):
     for name in NAMES:
         workflow = shipped(name)
         ui.open(workflow)
@@ -59,6 +68,7 @@ def test_each_opens_whole_and_tidy_and_exports_its_api_form(ui, vue):
             for key, node in ui.prompt().items()
         }
         assert exported == load_workflow(name), name
+        ui.page.evaluate(UNFOLD)
         boxes = ui.page.evaluate(BOXES)
         assert not [pair for pair in combinations(boxes, 2) if overlap(*pair)], name
 
