@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from comfy_api.latest import io
 
+from ..diffbody_ops.core.errors import DiffBodyError
 from .items import Nobody
 from .sockets import CATEGORY, AvatarSocket
 
@@ -44,13 +45,21 @@ class EditorScene(io.ComfyNode):
     def execute(
         cls, avatar: list[Avatar | Nobody], part: list[str], dragged_pose: list[str]
     ) -> io.NodeOutput:
-        from ..diffbody_ops.editing.dragged import read_dragged
         from ..diffbody_ops.rendering.puppet import puppet, rendered
 
         first = next(one for one in avatar if not isinstance(one, Nobody))
-        if part[0] == "render":
-            scene = rendered(first)
-        else:
-            scene = {"pose": asdict(read_dragged(dragged_pose[0]))} | puppet(first)
+        scene = (
+            rendered(first) if part[0] == "render" else _opening(dragged_pose[0]) | puppet(first)
+        )
         # The host would list a dict among the run's files, but passes text by.
         return io.NodeOutput(ui={"scene": [json.dumps(scene, separators=(",", ":"))]})
+
+
+def _opening(text: str) -> dict[str, Any]:
+    """The editor opens on a pose that cannot be read too, since it is the way to replace one."""
+    from ..diffbody_ops.editing.dragged import read_dragged
+
+    try:
+        return {"pose": asdict(read_dragged(text))}
+    except DiffBodyError as error:
+        return {"fault": str(error)}

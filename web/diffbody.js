@@ -1,7 +1,7 @@
 // The pack's one extension. ComfyUI imports the other .js files too, but they only export.
 
 import { app } from "../../scripts/app.js";
-import { addEditorButton } from "./nodes/editor_button.js";
+import { addEditorButton, editorCommand } from "./nodes/editor_button.js";
 import { foldAdvanced } from "./nodes/folding.js";
 import { openReadably } from "./nodes/opening.js";
 import { fitOverlay } from "./nodes/overlay.js";
@@ -9,6 +9,7 @@ import { keepText, restoreTexts, showErrors } from "./nodes/text.js";
 
 app.registerExtension({
   name: "DiffBody",
+  ...editorCommand,
   setup: showErrors,
   afterConfigureGraph: openReadably,
   onNodeOutputsUpdated: restoreTexts,

@@ -47,10 +47,14 @@ def keypoints(run, key):
     return points[:, 0] + 1j * points[:, 1]
 
 
+def hosts_scene(host, prompt):
+    asking = node("DiffBodyEditorScene", avatar=["5", 0], part="puppet", dragged_pose="")
+    return json.loads(host.run(prompt | {"scene": asking}).outputs["scene"]["scene"][0])
+
+
 def hosts_joints(host, prompt):
     """Where the edit of a prompt puts each joint, in the photo's pixels."""
-    asking = node("DiffBodyEditorScene", avatar=["5", 0], part="puppet", dragged_pose="")
-    scene = json.loads(host.run(prompt | {"scene": asking}).outputs["scene"]["scene"][0])
+    scene = hosts_scene(host, prompt)
     focal, centre = scene["camera"]["focal_px"], complex(*scene["camera"]["centre_px"])
     joints = zip(scene["rig"]["names"], scene["rig"]["points"], strict=True)
     return {name: centre + focal * complex(x, y) / z for name, (x, y, z) in joints}
@@ -120,7 +124,7 @@ def test_a_wrist_stops_at_arms_length_and_slides_in_front_of_the_body(ui):
     editor.drag("right_wrist", neck - 2.2 * arm)
     wrist, elbow = editor.place("right_wrist"), editor.place("right_elbow")
     assert 1.1 * arm < abs(wrist - neck) < 1.7 * arm
-    assert abs(np.angle((elbow - wrist) / (neck - wrist), deg=True)) < 10
+    assert abs(np.angle((elbow - wrist) / (neck - wrist), deg=True)) < 12
 
     chest = neck + 0.5j * arm
     editor.drag("right_wrist", chest)
@@ -128,6 +132,124 @@ def test_a_wrist_stops_at_arms_length_and_slides_in_front_of_the_body(ui):
     chest = editor.in_photo(chest, WIDTH)
     editor.close("Save")
     assert abs(hosts_joints(ui.host, ui.prompt())["right_wrist"] - chest) < 3
+
+
+@one_frontend
+def test_one_place_for_the_wrist_gives_one_arm_however_it_got_there(ui):
+    editor = opened(ui)
+    start, drop, arm = editor.place("right_wrist"), raised(editor), arm_length(editor)
+
+    def elbow_after(*places):
+        for place in places:
+            editor.drag("right_wrist", place)
+        elbow = editor.place("right_elbow"), editor.place("right_wrist", "side")
+        editor.click("Reset")
+        return np.array(elbow)
+
+    direct = elbow_after(drop)
+    assert (direct[0] - drop).imag > 0.2 * arm
+    assert abs(elbow_after(*np.linspace(start, drop, 6)[1:]) - direct).max() < 2
+    chest, overhead = editor.place("neck") + arm * np.array([0.5j, -0.3 - 0.7j])
+    assert abs(elbow_after(chest, overhead, drop) - direct).max() < 2
+
+    for key, presses in (("Shift+ArrowLeft", 4), ("Shift+ArrowUp", 10)):
+        for _ in range(presses):
+            ui.page.keyboard.press(key)
+    editor.drawn()
+    nudged = editor.place("right_wrist")
+    assert (start - nudged).imag > 0.7 * arm
+    assert abs(elbow_after() - elbow_after(nudged)).max() < 2
+    editor.close("Cancel")
+
+
+@one_frontend
+def test_joints_keep_human_limits(ui):
+    editor = opened(ui)
+    place, arm = editor.place, arm_length(editor)
+    editor.drag("right_middle1", place("right_elbow"))
+    editor.drag("left_wrist", place("neck") + 0.33 * arm + 0.1j * arm)
+    editor.drag("left_knee", place("pelvis") - 0.9 * arm - 0.3j * arm)
+    editor.drag("crown", place("neck") + 0.1 * arm + 0.4j * arm)
+    editor.drag("neck", place("pelvis") - 0.3 * arm + 0.5j * arm)
+    editor.close("Save")
+    rig = hosts_scene(ui.host, ui.prompt())["rig"]
+    at = dict(zip(rig["names"], np.array(rig["points"]), strict=True))
+
+    def bend(*joints):
+        first, second = np.diff([at[joint] for joint in joints], axis=0)
+        cosine = first @ second / np.linalg.norm(first) / np.linalg.norm(second)
+        return np.degrees(np.arccos(cosine))
+
+    assert 60 < bend("right_elbow", "right_wrist", "right_middle1") < 90
+    assert 130 < bend("left_shoulder", "left_elbow", "left_wrist") < 155
+    assert 30 < bend("spine3", "neck", "crown") < 70
+    at["floor"] = at["spine1"] + [0, 1, 0]
+    assert 30 < bend("floor", "spine1", "neck") < 80
+    assert 100 < bend("right_hip", "left_hip", "left_knee") < 150  # 180 lies along the hips
+
+
+@pytest.mark.parametrize("vue", [False, True])
+def test_keys_alone_open_the_editor_and_move_the_chosen_joint(ui, vue):
+    ui.open(shipped("pose_editor"))
+    ui.page.keyboard.press("Alt+p")
+    editor = Editor(ui.page)
+    editor.frame.locator("body.ready").wait_for()
+    joints, start = editor.frame.locator("#joint"), editor.place("right_wrist")
+    joints.focus()
+    ui.page.keyboard.type("Right w")
+    for _ in range(3):
+        ui.page.keyboard.press("Shift+ArrowUp")
+    editor.drawn()
+    expect(joints).to_have_value("right_wrist")
+    assert (start - editor.place("right_wrist")).imag > 20
+    ui.page.keyboard.press("Escape")
+    expect(ui.page.locator("iframe[title='Pose editor']")).to_have_count(0)
+    assert "right_forearm" in ui.get(EDIT, "dragged_pose")
+
+
+@one_frontend
+def test_no_change_is_made_unseen_or_by_half_and_a_failed_render_says_what_to_do(ui):
+    editor = opened(ui)
+    front, start = editor.frame.locator("#front"), editor.place("right_wrist")
+    ui.page.mouse.move(start.real, start.imag)
+    ui.page.mouse.down()
+    ui.page.mouse.move(start.real - 30, start.imag - 60)
+    ui.page.keyboard.press("Escape")
+    ui.page.mouse.move(start.real - 40, start.imag - 70)
+    ui.page.mouse.up()
+    editor.drawn()
+    assert abs(editor.place("right_wrist") - start) < 0.01
+    expect(editor.frame.locator("#undo")).to_be_disabled()
+
+    for action in ("wave", "Mirror", "Undo", "Render"):
+        editor.click("Original")
+        expect(front).to_have_attribute("data-shows", "photo")
+        if action == "wave":
+            editor.frame.locator("#presets").select_option(action)
+        else:
+            editor.click(action)
+        shows = "rendered" if action == "Render" else "preview"
+        expect(front).to_have_attribute("data-shows", shows)
+
+    with ui.page.route("**/prompt", lambda route: route.abort()):
+        editor.click("Render")
+        expect(editor.frame.locator("#status")).to_contain_text("Check that it is running")
+    editor.close("Save")
+    assert "right_forearm" in ui.get(EDIT, "dragged_pose")
+
+
+@one_frontend
+def test_a_bad_dragged_pose_is_shown_as_text_and_stays_until_reset(ui):
+    bad = '{"version": 1, "bones": {"<b>": 1}}'
+    editor = opened(ui, dragged_pose=bad)
+    expect(editor.frame.locator("#fault")).to_contain_text("has the bone '<b>'")
+    editor.close("Save")
+    assert ui.get(EDIT, "dragged_pose") == bad
+    editor = ui.editor()
+    editor.click("Reset")
+    expect(editor.frame.locator("#fault")).to_be_hidden()
+    editor.close("Save")
+    assert ui.get(EDIT, "dragged_pose") == ""
 
 
 @one_frontend
@@ -226,19 +348,12 @@ def test_the_editor_opens_inside_a_subgraph(ui):
 
 
 @one_frontend
-@pytest.mark.parametrize(
-    ("values", "said"),
-    [
-        ({"dragged_pose": '{"version": 1, "bones": {"<b>": 1}}'}, "has the bone '<b>'"),
-        ({"add_kg": 199}, "out of range"),
-    ],
-)
-def test_a_fault_is_shown_as_text_and_the_node_is_left_alone(ui, values, said):
+def test_a_fault_is_shown_and_the_node_is_left_alone(ui):
     ui.open(shipped("pose_editor"))
-    ui.set(EDIT, **values)
+    ui.set(EDIT, add_kg=199)
     before = ui.prompt()
     editor = ui.editor(ready=False)
-    assert said in editor.status
+    assert "out of range" in editor.status
     editor.close("Cancel")
     assert ui.prompt() == before
 

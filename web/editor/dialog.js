@@ -42,7 +42,9 @@ export async function openEditor(source) {
   $("cancel").onclick = () => close(null);
   $("save").onclick = () => close(keep(false));
   $("run").onclick = () => close(keep(true));
-  page.addEventListener("keydown", ({ key }) => key === "Escape" && dialog.close());
+  page.addEventListener("keydown", ({ key, repeat }) => {
+    if (key === "Escape" && !repeat && !editor?.dropDrag()) dialog.close();
+  });
   $("render").onclick = async () => {
     const { text } = editor;
     $("render").disabled = true;

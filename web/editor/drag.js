@@ -1,30 +1,32 @@
 // From where a handle is dragged to a pose. Bones only ever turn, so they keep their lengths.
 
+import { Limb, withinRange } from "./joints.js";
 import { clamp, minus, shortestTurn, vector } from "./three.js";
 
 const WRIST_RADIUS_M = 0.04;
 // A wrist that would be inside the body comes out in front, unless it is this deep in it.
 const GOES_BEHIND = 0.7;
-// Over a drag of this length, an elbow or a knee gives up its own bend for the usual one.
-const BEND_FORGOTTEN_M = 0.4;
-const STRAIGHT = 0.9999;
 // How far the collar bone rises as the arm goes from hanging to level, and from there to upright.
 const SHRUG_RADIANS = [0.17, 0.42];
 
 const limbHandles = (side) => {
   const arm = [`${side}_upper_arm`, `${side}_forearm`];
   const leg = [`${side}_thigh`, `${side}_shin`];
-  const named = (label) => ({ side, label: `${side === "left" ? "Left" : "Right"} ${label}` });
+  const wholeArm = [`${side}_collar`, ...arm, `${side}_hand`];
+  const named = (name, chain) => {
+    const label = `${side === "left" ? "Left" : "Right"} ${name}`;
+    return { side, label, chain, joint: `${side}_${name}` };
+  };
   return [
-    { ...named("hand"), joint: `${side}_middle1`, bone: `${side}_hand`, minor: true },
-    { ...named("elbow"), joint: `${side}_elbow`, bone: arm[0], limb: arm, minor: true },
-    { ...named("wrist"), joint: `${side}_wrist`, limb: arm, avoidsBody: true },
-    { ...named("knee"), joint: `${side}_knee`, bone: leg[0], limb: leg, minor: true },
-    { ...named("ankle"), joint: `${side}_ankle`, limb: leg },
+    { ...named("hand", wholeArm), joint: `${side}_middle1`, bone: `${side}_hand`, minor: true },
+    { ...named("elbow", wholeArm), bone: arm[0], limb: arm, minor: true },
+    { ...named("wrist", wholeArm), limb: arm, avoidsBody: true },
+    { ...named("knee", leg), bone: leg[0], limb: leg, minor: true },
+    { ...named("ankle", leg), limb: leg },
   ];
 };
 
-/** A handle turns one `bone`, or is the end of a `limb`, or is the hips. */
+/** A handle turns one `bone`, or is the end of a `limb`, or is the hips. It is on a `chain`. */
 export const HANDLES = [
   { side: "middle", label: "Head", joint: "crown", bone: "head" },
   { side: "middle", label: "Chest", joint: "neck", bone: "torso" },
@@ -33,13 +35,26 @@ export const HANDLES = [
   ...limbHandles("right"),
 ];
 
-/** One drag. Every step starts again from the pose that it began in, so nothing drifts. */
+// For a pose, and each wrist and ankle that was moved to make it: the `bones` that its limb had
+// before, and the `depth` that it was wanted at. Its next move starts from those again, so that one
+// place gives one limb, in a single drag or in many.
+const origins = new WeakMap();
+
+/** One drag. Every step starts again from the same pose, so nothing drifts. */
 export class Drag {
   /** @param surface the points of the body that a wrist stays out of. */
   constructor(rig, pose, handle, surface) {
-    Object.assign(this, { rig, pose, handle, surface });
-    this.skeleton = rig.posed(pose);
-    this.start = this.skeleton.points[rig.joint(handle.joint)];
+    Object.assign(this, { rig, handle, surface, pose, origins: origins.get(pose) ?? {} });
+    const origin = this.origins[handle.joint];
+    this.start = rig.posed(pose).points[rig.joint(handle.joint)];
+    /** The start, at the depth that it would have if the body and the limb's length let it. */
+    this.wanted = this.start.clone().multiplyScalar((origin?.depth ?? this.start.z) / this.start.z);
+    if (origin) {
+      const others = Object.entries(pose.bones).filter(([name]) => !handle.chain.includes(name));
+      this.pose = { ...pose, bones: { ...Object.fromEntries(others), ...origin.bones } };
+    }
+    this.skeleton = rig.posed(this.pose);
+    this.limb = handle.limb && new Limb(rig, this.skeleton, handle.limb);
   }
 
   /**
@@ -48,99 +63,91 @@ export class Drag {
    * @param other the handle's second way: see the editor's hints.
    */
   poseAt(target, { depthFirst = false, other = false } = {}) {
-    const { rig, handle } = this;
+    const { joint, bone, chain } = this.handle;
     const pose = this.#solved(target, depthFirst, other);
-    if (!handle.limb?.[0].endsWith("arm") || (handle.bone && other)) return pose;
-
-    // The shoulder rises with the arm, and the arm then reaches again from there.
-    const [before, after] = [this.skeleton, rig.posed(pose)].map((skeleton) => {
-      const trunk = rig.along(skeleton, "torso").normalize();
-      const rise = rig.along(skeleton, handle.limb[0]).normalize().dot(trunk);
-      return rise * SHRUG_RADIANS[Number(rise > 0)];
-    });
-    const name = `${handle.side}_collar`;
-    const collar = rig.along(this.skeleton, name);
-    const axis = collar.clone().cross(rig.along(this.skeleton, "torso")).normalize();
-    const shrugged = rig.changed(this.pose, {
-      [name]: collar.applyAxisAngle(axis, after - before),
-    });
-    return new Drag(rig, shrugged, handle, this.surface).#solved(target, depthFirst, other);
+    if (!chain) return pose;
+    const kept = Object.entries(this.origins).filter(([, origin]) => origin.chain !== chain);
+    if (!bone) {
+      const own = Object.entries(this.pose.bones).filter(([name]) => chain.includes(name));
+      const depth = depthFirst ? null : target.z;
+      kept.push([joint, { chain, bones: Object.fromEntries(own), depth }]);
+    }
+    origins.set(pose, Object.fromEntries(kept));
+    return pose;
   }
 
   #solved(target, depthFirst, other) {
-    const { rig, pose, handle } = this;
-    if (!handle.bone && !handle.limb) return this.#hipsAt(target, other);
-    const root = this.skeleton.points[rig.bones[handle.bone ?? handle.limb[0]].start];
-    if (handle.bone && handle.limb && other) {
-      const end = this.skeleton.points[rig.bones[handle.limb[1]].end];
-      return rig.changed(pose, this.#reach(handle.limb, minus(end, root), minus(target, root)));
-    }
-    if (handle.bone) {
-      const way = withDepth(minus(target, root), rig.along(this.skeleton, handle.bone).length());
+    const { rig, pose, skeleton, handle, limb } = this;
+    if (!handle.bone && !limb) return this.#hipsAt(target, other);
+    const rootIn = ({ points }) => points[rig.bones[handle.bone ?? handle.limb[0]].start];
+    if (!limb) {
+      const way = withinRange(rig, skeleton, handle.bone, this.#aim(target, rootIn(skeleton)));
       return rig.changed(pose, { [handle.bone]: way });
     }
-    const span = this.#span(handle.limb);
-    let end = depthFirst ? target : nearestOnRay(target, root, span);
-    if (handle.avoidsBody) end = outside(end, this.surface);
-    let way = minus(end, root);
-    if (way.length() > span) {
-      way = depthFirst ? withDepth(way, span) : minus(nearestOnRay(end, root, span), root);
+    if (handle.bone && other) {
+      return rig.changed(pose, limb.reach(limb.way, minus(target, rootIn(skeleton))));
     }
-    return rig.changed(pose, this.#reach(handle.limb, way));
+    const from = (root) =>
+      handle.bone ? this.#swung(target, root) : this.#reaching(target, root, depthFirst);
+    const goals = from(rootIn(skeleton));
+    if (!handle.limb[0].endsWith("arm")) return rig.changed(pose, goals);
+
+    // The shoulder rises with the arm, and the arm then reaches again from there.
+    const shrug = this.#shrug(goals[handle.limb[0]]);
+    const shoulder = rootIn(rig.posed(rig.changed(pose, shrug)));
+    return rig.changed(pose, { ...shrug, ...from(shoulder) });
   }
 
-  #span(limb) {
-    const [upper, lower] = limb.map((bone) => this.rig.along(this.skeleton, bone).length());
-    return STRAIGHT * (upper + lower);
+  #aim(target, root) {
+    return withDepth(minus(target, root), this.rig.along(this.skeleton, this.handle.bone).length());
+  }
+
+  /** The whole limb turns, so that its elbow or its knee is at the target. */
+  #swung(target, root) {
+    const { rig, skeleton, handle, limb } = this;
+    const upper = withinRange(rig, skeleton, handle.bone, this.#aim(target, root));
+    const turn = shortestTurn(rig.along(skeleton, handle.bone), upper);
+    return limb.reach(limb.way.clone().applyQuaternion(turn), upper);
+  }
+
+  #reaching(target, root, depthFirst) {
+    const { longest } = this.limb;
+    let end = depthFirst ? target : nearestOnRay(target, root, longest);
+    if (this.handle.avoidsBody) end = outside(end, this.surface);
+    let way = minus(end, root);
+    if (way.length() > longest) {
+      way = depthFirst ? withDepth(way, longest) : minus(nearestOnRay(end, root, longest), root);
+    }
+    return this.limb.reach(way);
+  }
+
+  #shrug(upperArm) {
+    const { rig, skeleton, handle } = this;
+    const trunk = rig.along(skeleton, "torso").normalize();
+    const [before, after] = [rig.along(skeleton, handle.limb[0]), upperArm].map((way) => {
+      const rise = way.dot(trunk) / way.length();
+      return rise * SHRUG_RADIANS[Number(rise > 0)];
+    });
+    const name = `${handle.side}_collar`;
+    const collar = rig.along(skeleton, name);
+    const axis = collar.clone().cross(trunk).normalize();
+    return { [name]: collar.applyAxisAngle(axis, after - before) };
   }
 
   /** The hips go as near to the target as the legs allow, with the feet where they are. */
   #hipsAt(target, withFeet) {
+    const { rig, pose, skeleton } = this;
     const shift = minus(target, this.start);
-    if (withFeet) return this.rig.changed(this.pose, {}, shift);
-    const legs = ["left", "right"].map((side) => {
-      const limb = [`${side}_thigh`, `${side}_shin`];
-      const way = this.rig
-        .along(this.skeleton, limb[0])
-        .add(this.rig.along(this.skeleton, limb[1]));
-      return { limb, way, span: Math.max(this.#span(limb), way.length()) };
-    });
+    if (withFeet) return rig.changed(pose, {}, shift);
+    const legs = ["left", "right"].map(
+      (side) => new Limb(rig, skeleton, [`${side}_thigh`, `${side}_shin`]),
+    );
     for (let round = 0; round < 30; round++) {
-      for (const { way, span } of legs)
-        shift.copy(minus(way, minus(way, shift).clampLength(0, span)));
+      for (const { way, shortest, longest } of legs)
+        shift.copy(minus(way, minus(way, shift).clampLength(shortest, longest)));
     }
-    const goals = legs.map(({ limb, way }) => this.#reach(limb, minus(way, shift)));
-    return this.rig.changed(this.pose, Object.assign({}, ...goals), shift);
-  }
-
-  /** Directions of a limb's two bones that put its end `way` from its root, bent toward `bend`. */
-  #reach(limb, way, bend = this.#bend(limb, way)) {
-    const [upper, lower] = limb.map((bone) => this.rig.along(this.skeleton, bone).length());
-    const axis = way.clone().normalize();
-    const far = clamp(way.length(), Math.abs(upper - lower) + 0.1 * lower, upper + lower);
-    const ahead = (far ** 2 + upper ** 2 - lower ** 2) / (2 * far);
-    const aside = Math.sqrt(Math.max(upper ** 2 - ahead ** 2, 0));
-    const first = bend.clone().projectOnPlane(axis).setLength(aside).addScaledVector(axis, ahead);
-    return { [limb[0]]: first, [limb[1]]: axis.multiplyScalar(far).sub(first) };
-  }
-
-  #bend(limb, way) {
-    const { rig, skeleton } = this;
-    const upper = rig.along(skeleton, limb[0]);
-    const before = rig.along(skeleton, limb[1]).add(upper);
-    const own = upper.projectOnPlane(before).applyQuaternion(shortestTurn(before, way));
-    const out = limb[0].startsWith("left") ? 1 : -1;
-    // Elbows point out and down. Knees point forward, or up when the leg is forward.
-    const usual = limb[0].endsWith("arm")
-      ? rig.toCamera([0.7 * out, -0.7, -0.25])
-      : rig.toCamera([0.45 * out, 0.1, 0.2]).add(
-          way
-            .clone()
-            .normalize()
-            .cross(rig.toCamera([1, 0, 0])),
-        );
-    const forgotten = before.distanceTo(way) / BEND_FORGOTTEN_M;
-    return own.addScaledVector(usual.projectOnPlane(way), 0.2 * forgotten ** 2 + 1e-3);
+    const goals = legs.map((leg) => leg.reach(minus(leg.way, shift)));
+    return rig.changed(pose, Object.assign({}, ...goals), shift);
   }
 }
 

@@ -29,6 +29,7 @@ export class Editor {
   #frame = 0;
   /** The finished picture, and the pose that it shows. */
   #render = null;
+  #drawnPose = null;
 
   static async load(page, scene) {
     await loadThree();
@@ -37,7 +38,9 @@ export class Editor {
   }
 
   constructor(page, scene, rig, puppet) {
-    Object.assign(this, { page, scene, rig, puppet, history: new History(scene.pose) });
+    // A `dragged_pose` that cannot be read is a step of the history, which any change replaces.
+    const history = new History(scene.fault ? { ...NO_POSE, fault: scene.fault } : scene.pose);
+    Object.assign(this, { page, scene, rig, puppet, history });
     this.$ = (id) => page.getElementById(id);
     this.front = new FrontView(this.$("front"), rig, scene);
     this.side = new SideView(this.$("side"), rig);
@@ -62,12 +65,22 @@ export class Editor {
   }
 
   get changed() {
-    return this.text !== this.rig.text(this.scene.pose);
+    const { rig, scene, history } = this;
+    return scene.fault ? !history.pose.fault : this.text !== rig.text(scene.pose);
+  }
+
+  /** Takes back the drag that is under way, and tells whether there was one. */
+  dropDrag() {
+    if (!this.#gesture?.held) return false;
+    this.history.forget(this.#gesture);
+    this.#end();
+    return true;
   }
 
   showRender(text, { url, box }) {
     this.#render = { text, box };
     this.$("rendered").src = url;
+    this.$("original").ariaPressed = false;
     this.#redraw();
   }
 
@@ -103,10 +116,15 @@ export class Editor {
     for (const { label, joint } of HANDLES) $("joint").add(new Option(label, joint));
     on("joint", "change", (menu) => (this.selected = HANDLES[menu.selectedIndex]));
     on("depth", "input", (slider) => {
-      this.#gesture ??= this.#begin(this.selected);
+      if (!this.#gesture?.held) this.#gesture = { ...this.#begin(this.selected, true), held: true };
       this.#moveToDepth(rig.points[0].z + slider.valueAsNumber / 100);
     });
     on("depth", "change", () => this.#end());
+    // The slider keeps the arrow keys only for those who came to it by keyboard.
+    on("depth", "pointerup", () => {
+      this.#end();
+      this.front.element.focus();
+    });
   }
 
   #listenToPointer(view, handles) {
@@ -140,7 +158,7 @@ export class Editor {
   }
 
   #grip(view, handle, from) {
-    const gesture = (this.#gesture = Object.assign(this.#begin(handle), { held: true }));
+    const gesture = (this.#gesture = { ...this.#begin(handle, view.fromSide), held: true });
     const at = view.project(gesture.target);
     return (place, other) => {
       if (gesture !== this.#gesture) return;
@@ -161,7 +179,7 @@ export class Editor {
     const notches = clamp(pixels / 100, -1, 1);
     const handle = !event.ctrlKey && (this.#gesture?.drag.handle ?? this.hovered);
     if (handle) {
-      const gesture = (this.#gesture ??= this.#begin(handle));
+      const gesture = (this.#gesture ??= this.#begin(handle, true));
       this.#moveToDepth(gesture.target.z - notches * WHEEL_STEP_M);
       clearTimeout(this.#wheelTimer);
       const end = () => this.#gesture === gesture && !gesture.held && this.#end();
@@ -174,15 +192,17 @@ export class Editor {
 
   #key(event) {
     const key = event.key.toLowerCase();
-    const nudge = !event.target.matches("input, select") && NUDGES[event.key];
+    // A closed list leaves the arrows to the joint. Space, or Alt and an arrow, opens it.
+    const nudge = !event.altKey && !event.target.matches("input") && NUDGES[event.key];
     if ((event.ctrlKey || event.metaKey) && (key === "z" || key === "y")) {
       this.#end();
       if (key === "y" || event.shiftKey) this.history.redo();
       else this.history.undo();
-    } else if (nudge && !this.#gesture) {
-      this.#gesture = this.#begin(this.selected);
+    } else if (nudge && !this.#gesture?.held) {
+      const depthFirst = nudge[2] !== 0;
+      this.#gesture = this.#begin(this.selected, depthFirst);
       const step = vector(...nudge).multiplyScalar(NUDGE_M * (event.shiftKey ? 5 : 1));
-      this.#move(step.add(this.#gesture.target), { depthFirst: nudge[2] !== 0 });
+      this.#move(step.add(this.#gesture.target), { depthFirst });
       this.#end();
     } else {
       return;
@@ -190,12 +210,12 @@ export class Editor {
     event.preventDefault();
   }
 
-  #begin(handle) {
+  #begin(handle, inDepth) {
     this.selected = handle;
     this.$("original").ariaPressed = false;
     const surface = handle.avoidsBody ? this.puppet.surface(this.skeleton) : [];
     const drag = new Drag(this.rig, this.history.pose, handle, surface);
-    return { drag, target: drag.start.clone() };
+    return { drag, target: (inDepth ? drag.start : drag.wanted).clone() };
   }
 
   #move(target, options) {
@@ -229,6 +249,8 @@ export class Editor {
 
   #draw() {
     const { $, rig, front, scene, skeleton, history, selected, hovered } = this;
+    if (history.pose !== this.#drawnPose) $("original").ariaPressed = false;
+    this.#drawnPose = history.pose;
     const rendered = this.#render?.text === this.text;
     const original = $("original").ariaPressed === "true" || (!front.renderer && !rendered);
     front.element.dataset.shows = original ? "photo" : rendered ? "rendered" : "preview";
@@ -249,7 +271,10 @@ export class Editor {
         (front.renderer ? "" : ". The live preview needs WebGL: press Render to see the pose.");
     $("undo").disabled = !history.canUndo;
     $("redo").disabled = !history.canRedo;
-    $("reset").disabled = !this.text;
+    $("reset").disabled = !this.text && !history.pose.fault;
+    $("fault").textContent = history.pose.fault
+      ? `${history.pose.fault}\nReset empties it, and a new pose replaces it.`
+      : "";
     $("joint").value = selected.joint;
     const behind = Math.round(
       100 * (skeleton.points[rig.joint(selected.joint)].z - rig.points[0].z),

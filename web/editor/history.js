@@ -4,6 +4,7 @@ export class History {
   #past = [];
   #future = [];
   #gesture = null;
+  #futureBefore = [];
 
   constructor(pose) {
     this.pose = pose;
@@ -20,8 +21,17 @@ export class History {
   /** The steps of one `gesture` are undone together. */
   set(pose, gesture = {}) {
     if (JSON.stringify(pose) === JSON.stringify(this.pose)) return;
-    if (gesture !== this.#gesture) this.#past.push(this.pose);
+    if (gesture !== this.#gesture) {
+      this.#past.push(this.pose);
+      this.#futureBefore = this.#future;
+    }
     [this.pose, this.#gesture, this.#future] = [pose, gesture, []];
+  }
+
+  /** As if the gesture had never begun. */
+  forget(gesture) {
+    if (gesture !== this.#gesture) return;
+    [this.pose, this.#gesture, this.#future] = [this.#past.pop(), null, this.#futureBefore];
   }
 
   undo() {

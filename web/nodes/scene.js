@@ -7,6 +7,8 @@ import { promptNodes } from "./graph.js";
 const EDIT = "diffbody_editor_edit";
 const SCENE = "diffbody_editor_scene";
 const POLL_MS = 150;
+const NO_ANSWER =
+  "ComfyUI does not answer. Check that it is running, and try again. Save still keeps the pose.";
 
 /**
  * @param part "puppet" or "render".
@@ -37,7 +39,8 @@ export async function fetchScene(node, part, text, { signal, onQueued }) {
     client_id: "diffbody_editor",
     extra_data: { extra_pnginfo: { workflow } },
   });
-  signal.addEventListener("abort", () => request("/queue", { delete: [id] }));
+  // A host that is gone has no queue left to withdraw from.
+  signal.addEventListener("abort", () => request("/queue", { delete: [id] }).catch(() => {}));
 
   for (;;) {
     const { queue_running: running, queue_pending: pending } = await request("/queue");
@@ -57,11 +60,16 @@ export async function fetchScene(node, part, text, { signal, onQueued }) {
 async function request(path, body) {
   const headers = { "Content-Type": "application/json" };
   const post = { method: "POST", headers, body: JSON.stringify(body) };
-  const response = await api.fetchApi(path, body ? post : {});
-  const answer = JSON.parse((await response.text()) || "{}");
+  let response, answer;
+  try {
+    response = await api.fetchApi(path, body ? post : {});
+    answer = JSON.parse((await response.text()) || "{}"); // a proxy answers with a page
+  } catch (cause) {
+    throw new Error(NO_ANSWER, { cause });
+  }
   if (response.ok) return answer;
   const faults = Object.values(answer.node_errors ?? {}).flatMap(({ class_type, errors }) =>
     errors.map(({ message, details }) => `${class_type}: ${message}: ${details}`),
   );
-  throw new Error(faults.join("\n") || answer.error?.message || response.statusText);
+  throw new Error(faults.join("\n") || answer.error?.message || NO_ANSWER);
 }
