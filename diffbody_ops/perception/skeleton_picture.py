@@ -43,6 +43,7 @@ _DOT_WORTH = 7.0  # in radii
 _LINE_COST = 2.5  # in radii: a dot has the hue of the next line, and must not pass for it
 # The share of a drawing that a reading must account for: by the usual scheme, and by another.
 _LEAST_EXPLAINED, _SURELY_EXPLAINED = 0.85, 0.93
+_NECK_ASTRAY = 0.35  # of the longest line. Less refuses drawings whose joints were set by eye.
 _LONG_STROKE = 0.08  # of the drawing. Dots and fingers are shorter.
 
 
@@ -145,9 +146,10 @@ def _best_reading(drawing: _Drawing) -> _Reading | None:
 
 
 def _has_bust(body: Array) -> bool:
-    found = ~np.isnan(body[:, 0])
-    shoulders = found[[Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER]].all()
-    return bool(shoulders and found[[Point.NOSE, Point.LEFT_EAR, Point.RIGHT_EAR]].any())
+    """A head, and a neck between two shoulders."""
+    head = ~np.isnan(body[[Point.NOSE, Point.LEFT_EAR, Point.RIGHT_EAR], 0])
+    astray = body[[Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER]].mean(0) - body[Point.NECK]
+    return bool(head.any() and np.linalg.norm(astray) < _NECK_ASTRAY * _longest_line(body))
 
 
 def _read(drawing: _Drawing, scheme: Scheme) -> _Reading:
