@@ -237,11 +237,12 @@ def _drawn(node: Node, schemas: dict[str, Any]) -> dict[str, Any]:
 
 def _rows_added_by_our_scripts(node: Node, schema: dict[str, Any]) -> int:
     """web/ folds the advanced widgets behind one button, and adds the pose editor's."""
-    folded = _folded_rows(schema)
+    folded = _folded_rows(schema) if schema["category"] == "DiffBody" else 0
     return bool(folded) - folded + (node.type == "DiffBodyEditPoseShape")
 
 
 def _folded_rows(schema: dict[str, Any] | None) -> int:
-    if schema is None or schema["category"] != "DiffBody":
+    """Vue nodes fold the host's advanced widgets too."""
+    if schema is None:
         return 0
     return sum(bool(settings.get("advanced")) for _, settings in declared_inputs(schema).values())

@@ -131,7 +131,7 @@ def test_a_dab_in_the_mask_editor_chooses_and_the_node_shows_the_numbers(ui, tmp
     assert only_the_smaller_changed(Image.open(result))
     ui.show(FIT)
     expect(
-        ui.page.locator(".diffbody-text", has_text="second of two from the left")
+        ui.page.locator(".diffbody-text", has_text="Took the second of two from the left")
     ).to_be_visible()
     ui.page.wait_for_function(f"app.rootGraph.nodes.find(node => node.type === '{FIT}').imgs")
 
