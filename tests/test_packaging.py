@@ -10,6 +10,7 @@ from comfy_host import COMFYUI, ROOT, host_environment
 LAYERS = "core perception body fitting texture editing rendering refinement".split()  # noqa: SIM905
 HOST_MODULES = {path.stem for path in COMFYUI.iterdir()}
 COMMAND_ONLY = ("imagecodecs", "tifffile")
+REQUIRED = re.findall(r"^[^#\n].*", (ROOT / "requirements.txt").read_text(), re.MULTILINE)
 METHOD = sorted((ROOT / "diffbody_ops").rglob("*.py"))
 
 
@@ -25,9 +26,10 @@ def imports(path):
 def test_the_wheel_needs_what_the_manager_installs_and_the_commands_codecs():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     for_nodes = [line for line in project["dependencies"] if not line.startswith(COMMAND_ONLY)]
-    assert for_nodes == (ROOT / "requirements.txt").read_text().split()
+    assert for_nodes == REQUIRED
     assert len(project["dependencies"]) == len(for_nodes) + len(COMMAND_ONLY)
-    assert not [line for line in project["dependencies"] if "==" in line or "<" in line]
+    capped = [line for line in project["dependencies"] if "==" in line or "<" in line]
+    assert all(line.startswith(("opencv", "open_clip")) for line in capped)  # see test_install.py
 
 
 def test_the_requirements_are_exactly_what_the_method_imports():
@@ -37,7 +39,7 @@ def test_the_requirements_are_exactly_what_the_method_imports():
     modules = {name for path in METHOD for level, name in imports(path) if level == 0}
     owners = packages_distributions()
     used = {plain(owners[name][0]) for name in modules - sys.stdlib_module_names}
-    required = set(map(plain, (ROOT / "requirements.txt").read_text().split()))
+    required = set(map(plain, REQUIRED))
     assert used == required | {"pillowheif", *COMMAND_ONLY}
 
 

@@ -59,7 +59,8 @@ class _Writer:
     def convolve(self, inputs, outputs, stride, group=1, bias=False):
         weights = [self.weight((outputs, inputs // group, 3, 3), 0, (group / inputs / 9) ** 0.5)]
         weights += [self.weight((outputs,))] if bias else []
-        self.add("Conv", *weights, strides=[stride] * 2, pads=[1] * 4, group=group)
+        window = {"kernel_shape": [3, 3], "strides": [stride] * 2, "pads": [1] * 4}
+        self.add("Conv", *weights, **window, group=group)
 
     def normalise(self, width):
         statistics = (self.weight((width,), mean) for mean in (1, 0, 0, 1))
