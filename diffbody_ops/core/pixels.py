@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -106,7 +107,8 @@ def sample(
     mode, value = _border(outside)
     method = cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR
     where = (points - 0.5).numpy()
-    sampled = cv2.remap(array(picture), where, None, method, None, mode, value)
+    no_second_map: Any = None  # which OpenCV 4's stubs do not allow for
+    sampled = cv2.remap(array(picture), where, no_second_map, method, None, mode, value)
     return torch.from_numpy(sampled)
 
 
