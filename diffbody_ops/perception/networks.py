@@ -59,7 +59,13 @@ SEGMENTER = WeightFile(
     "de431c4043854a71d8101e17995dfe596bf101a5/model.safetensors",
     "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7",
 )
-ALL = (*MEDIAPIPE, SEGMENTER)
+DESCRIBER = WeightFile(
+    "dinov2-small.safetensors",
+    "https://huggingface.co/facebook/dinov2-small/resolve/"
+    "ed25f3a31f01632728cabb09d1542f84ab7b0056/model.safetensors",
+    "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+)
+ALL = (*MEDIAPIPE, SEGMENTER, DESCRIBER)
 
 
 def load(models: Models, file: WeightFile) -> Graph:

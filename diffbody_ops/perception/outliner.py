@@ -28,9 +28,13 @@ REACH_M = 0.28  # how far beside the person a bag may hang
 def _grid_around(box: Box, person: Keypoints) -> Grid:
     """The grid on which a person in `box` is outlined."""
     box = box.grown(round(REACH_M * pixels_per_metre(person))) & Box(0, 0, *person.size)
-    scale = math.sqrt(SEGMENTER_CELLS / (box.width * box.height))
-    width, height = (max(round(side * scale / SIDE_STEP), 2) * SIDE_STEP for side in box.size)
-    return Grid(box, (width, height))
+    return Grid(box, segmenter_size(*box.size))
+
+
+def segmenter_size(width: float, height: float, cells: int = SEGMENTER_CELLS) -> tuple[int, int]:
+    """The segmenter's input for a crop of this shape."""
+    steps = math.sqrt(cells / (width * height)) / SIDE_STEP
+    return max(round(width * steps), 2) * SIDE_STEP, max(round(height * steps), 2) * SIDE_STEP
 
 
 @dataclass(frozen=True, eq=False)
