@@ -36,7 +36,7 @@ from diffbody_ops.perception.keypoints import pixels_per_metre
 from diffbody_ops.perception.outliner import Outliner, segmenter_size
 from diffbody_ops.perception.people import _look, look_closer
 from diffbody_ops.perception.region import Region
-from diffbody_ops.perception.segmenter import MASK_STRIDE, Segmenter, encode
+from diffbody_ops.perception.segmenter import MASK_STRIDE, encode
 from diffbody_ops.perception.transformer import PRECISION
 
 BATCH, LEARNING_RATE, DECAY = 4, 2e-3, 0.1
@@ -45,8 +45,7 @@ JITTER_M = 0.012  # of the keypoints, so that the head trusts the picture more t
 CREDIT = "Trained on the Clothing Co-Parsing set: Yang, Luo and Lin, CVPR 2014."
 
 
-def store(example: Example, segmenter: Segmenter, models: Models, path: Path) -> None:
-    features = parser.features_of(example.image, segmenter, models)
+def store(example: Example, features: parser.Features, path: Path) -> None:
     size = (example.image.shape[1] // MASK_STRIDE, example.image.shape[0] // MASK_STRIDE)
     tensors = {k: v[0].permute(1, 2, 0).bfloat16() for k, v in features._asdict().items()}
     tensors |= {"items": shrunk(example.items, size), "limbs": shrunk(example.limbs, size)}
@@ -67,12 +66,13 @@ def label_photos(photos: list[Path], cache: Path, models: Models) -> None:
         person = look_closer(photo, _look(photo, region, models, False), models).keypoints
         grid = Grid(frame, segmenter_size(*frame.size))
         segmenter = encode(grid.take(photo), models)
-        outliner = Outliner(Grid(frame, frame.size), photo, segmenter, pixels_per_metre(person))
+        features = parser.features_of(grid.take(photo), segmenter, models)
+        outliner = Outliner(Grid(frame, frame.size), segmenter, features, pixels_per_metre(person))
         limbs, male = limb_labels(outliner, person, items), sex_of(photo, person)
         labels = {"limbs": limbs, "points": person.points, "male": torch.tensor(male)}
         save_file(labels, cache / f"{path.stem}.labels")
         example = resized(example_of(path, cache), grid.size)
-        store(example, segmenter, models, cache / f"{path.stem}-0.view")
+        store(example, features, cache / f"{path.stem}-0.view")
 
 
 def example_of(photo: Path, cache: Path) -> Example:
@@ -87,7 +87,8 @@ def vary_photos(photos: list[Path], views: int, cache: Path, models: Models) -> 
         if not path.exists():
             pair = (example_of(one, cache) for one in (photo, random.choice(photos)))
             example = varied(*pair, random)
-            store(example, encode(example.image.contiguous(), models), models, path)
+            image = example.image.contiguous()
+            store(example, parser.features_of(image, encode(image, models), models), path)
 
 
 def batches_of(views: list[Path], random: Random) -> list[list[Path]]:

@@ -40,15 +40,19 @@ def fingers(curl: float = 1.0) -> Turns:
     return turns | {Joint.LEFT_THUMB1: turn(y=14 * curl), Joint.LEFT_THUMB2: turn(y=10 * curl)}
 
 
+def collar_lift(rise: float) -> float:
+    """In degrees, for an upper arm whose direction has this upward part, from -1 to 1."""
+    hanging, level, raised = _COLLAR_LIFT
+    return level + abs(rise) * ((raised if rise > 0 else hanging) - level)
+
+
 def arm(
     upper: Direction, lower: Direction, palm: Direction, hand: Direction | None = None
 ) -> Turns:
     """The arm whose bones point along `upper`, `lower` and `hand`, with the palm toward `palm`."""
     upper_to, lower_to, palm_to = (torch.tensor(way).float() for way in (upper, lower, palm))
     hand_to = torch.tensor(hand or lower).float()
-    rise = float(upper_to[1] / upper_to.norm())
-    hanging, level, raised = _COLLAR_LIFT
-    collar = turn(z=level + abs(rise) * ((raised if rise > 0 else hanging) - level))
+    collar = turn(z=collar_lift(float(upper_to[1] / upper_to.norm())))
     shoulder = axes(upper_to, lower_to).T  # an elbow only bends forward
     elbow = shortest_turn(shoulder @ _X, lower_to) @ shoulder
     wrist = axes(hand_to, torch.linalg.cross(palm_to, hand_to)).T

@@ -8,53 +8,60 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..body.skeleton import ANKLES, KNUCKLES
 from ..core.box import Box
 from ..core.limits import check_pixels
-from ..core.pixels import inside
+from ..core.pixels import look_up
+from ..perception.items import among
+from ..scene.reshape import warped_nodes
+from ..scene.scene import scene_of
 from ..texture.avatar import Avatar
-from ..texture.labels import LOAD_PIECES
+from ..texture.pieces import Piece
 
 MARGIN_M = 0.05
+CUT_M = 0.07  # a shorter cut is a tuft of hair or a toe
 SLACK_M = 0.015  # a sole that dips this far over the edge is not worth a word
 
 
 def _places(avatar: Avatar) -> tuple[Tensor, Tensor]:
-    """The (N, 2) points of the person and their loads, in the photo and in the edited pose."""
-    body = avatar.body
-    bones = body.model.bones(avatar.shape, avatar.pose)
-    now = body.outfit.vertices(avatar.shape, bones)
-    before, after = body.camera.project(body.vertices), body.camera.project(now)
-    for load, knuckle in zip(LOAD_PIECES, KNUCKLES, strict=True):
-        box = Box.of_mask(avatar.texture.labels.piece == load)
-        if not box.empty:
-            corners = avatar.texture.cutout.grid.to_px(box.corners)
-            was, grip = (body.camera.project(b.positions[knuckle]) for b in (body.bones, bones))
-            before, after = torch.cat([before, corners]), torch.cat([after, corners + grip - was])
-    return before, after
+    """The (N, 2) pixels of points all over the person, in the photo and in the edited pose."""
+    cutout = avatar.texture.cutout
+    if avatar.pose is avatar.stance:
+        nodes, motion = warped_nodes(avatar)
+        solid = look_up(cutout.alpha, cutout.grid.to_cells(nodes)) > 0.5
+        return nodes[solid], (nodes + motion)[solid]
+    before, after = [], []
+    for one in scene_of(avatar).layers:
+        layer, used = one.layer, one.faces.unique()
+        used = used[look_up(layer.whole[..., 3], layer.texels[used]) > 0.5]
+        # A hand that stands in for a hidden one counts as having been in view.
+        before.append(layer.places[used] if layer.in_photo else torch.tensor(cutout.grid.size).expand(len(used), 2) / 2)
+        after.append(one.cells[used])
+    return cutout.grid.to_px(torch.cat(before)), cutout.grid.to_px(torch.cat(after))
+
+
+def _cut_sides(avatar: Avatar) -> Tensor:
+    """(2, 2) bool, like a box's corners: the photo's edges that cut the head, trunk or legs."""
+    cutout, pieces = avatar.texture.cutout, avatar.texture.pieces
+    core = (cutout.alpha > 0.5) & among(pieces.piece, (Piece.CORE, Piece.HAIR))
+    lengths = [[core[:, 0].sum(), core[0].sum()], [core[:, -1].sum(), core[-1].sum()]]
+    return torch.tensor(lengths) > CUT_M * cutout.cells_per_m
 
 
 def _needed(avatar: Avatar, before: Tensor, after: Tensor, margin_m: float) -> Box:
-    """The box of what the photo showed of the person, at its `_places` in the edited pose."""
+    """The box of the person at their `_places`. Past an edge that cuts them, there is no more."""
     body = avatar.body
     margin = round(margin_m * body.camera.focal_px / float(avatar.pose.position[2]))
-    # What the frame cut off stays cut off, unless it has swung to another side.
-    size = torch.tensor(body.camera.size)
-    reach = abs(margin) + 0.02 * float(size.max())
-    cut_low, cut_high = before.amin(0) < 0, before.amax(0) > size
-    stays = ((before < reach) & cut_low & (after < 3 * reach)).any(1)
-    stays |= ((before > size - reach) & cut_high & (after > size - 3 * reach)).any(1)
+    frame, cut = Box(0, 0, *body.camera.size), _cut_sides(avatar)
     moved = (after - before).norm(dim=1) > 0.5
-    chosen = after[
-        moved & ~stays & (inside(before, body.camera.size) | ~inside(after, body.camera.size))
-    ]
+    # What the frame cut off stays cut off, unless it has swung to another side.
+    stays = (((before < 0) & (after < 0)) | ((before > frame.corners[1]) & (after > frame.corners[1]))).any(1)
+    chosen = after[moved & ~stays]
     if len(chosen) == 0:
         return avatar.canvas
-    box = Box.around(chosen).grown(margin)
-    # Below a half-length photo there is no more person to show, so the canvas does not grow there.
-    if body.camera.project(body.bones.positions[ANKLES])[:, 1].min() > size[1]:
-        box = replace(box, height=min(box.bottom, avatar.canvas.bottom) - box.y)
-    return box
+    low, high = Box.around(chosen).grown(margin).corners
+    low = torch.where(cut[0], low.clamp(frame.corners[0], frame.corners[1]), low)
+    high = torch.where(cut[1], high.clamp(frame.corners[0], frame.corners[1]), high)
+    return Box.around(torch.stack([low, high]))
 
 
 def _overflows(avatar: Avatar, before: Tensor, after: Tensor) -> bool:

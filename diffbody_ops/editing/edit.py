@@ -17,9 +17,11 @@ from ..core.camera import Camera
 from ..core.pixels import inside
 from ..fitting.body import Body
 from ..fitting.lift import lift
-from ..fitting.surface import ARMS, among, surface_of
+from ..fitting.surface import ARMS, surface_of
+from ..perception.items import among
 from ..perception.keypoints import Point
 from ..texture.avatar import Avatar
+from .contact import with_hands_on_hips
 from .limbs import (
     BELOW_HIPS,
     ELBOWS_AND_WRISTS,
@@ -52,8 +54,8 @@ def with_pose(avatar: Avatar, pose: Pose) -> Avatar:
     places = [model.bones(shape, one).positions for one in (avatar.pose, pose)]
     before, after = (p[ELBOWS_AND_WRISTS] - p[Joint.PELVIS] for p in places)
     pose = cleared(model, shape, pose, (after - before).norm(dim=1) > 0.03)
-    pose = untwisted(model, shape, avatar.stance, pose, avatar.texture.labels.real_hands)
-    return replace(avatar, pose=pose)
+    pose = untwisted(model, shape, avatar.stance, pose, avatar.texture.layers.real_hands)
+    return replace(avatar,  pose=pose)
 
 
 def _reshaped(avatar: Avatar, change: ShapeEdit) -> Avatar:
@@ -98,7 +100,7 @@ def _posed(avatar: Avatar, change: PoseEdit) -> Avatar:
         now.rotations @ roma.rotvec_to_rotmat(steps),
         now.position.lerp(wanted.position, change.strength),
     )
-    return with_pose(avatar, between if on_target else _keeping_place(avatar, between))
+    return with_pose(avatar, between if on_target else _keeping_place(avatar, between, named))
 
 
 def _source_pose(avatar: Avatar, change: PoseEdit) -> tuple[Pose, Tensor]:
@@ -106,7 +108,9 @@ def _source_pose(avatar: Avatar, change: PoseEdit) -> tuple[Pose, Tensor]:
     source, now, camera = change.source, avatar.pose, avatar.body.camera
     model, shape = avatar.body.model, avatar.shape
     if isinstance(source, str):
-        return in_preset(source, change.mirror, now), torch.empty(0)
+        pose = in_preset(source, change.mirror, now, change.upper_body_only)
+        pose = with_hands_on_hips(avatar, pose) if source == "hands_on_hips" else pose
+        return pose, torch.empty(0)
     if source is None:
         return Pose(mirrored(now.rotations), now.position), torch.empty(0)
     if isinstance(source, Body):
@@ -132,14 +136,17 @@ def _source_pose(avatar: Avatar, change: PoseEdit) -> tuple[Pose, Tensor]:
     return Pose(torch.cat([view @ pose.rotations[:1], pose.rotations[1:]]), place), seen_px
 
 
-def _keeping_place(avatar: Avatar, pose: Pose) -> Pose:
-    """Stands the pose where the feet were or, if the frame cuts them off, where the hips were."""
+def _keeping_place(avatar: Avatar, pose: Pose, over_hips: bool) -> Pose:
+    """Stands the pose where the feet were or, if the frame cuts them off, where the hips were.
+
+    With `over_hips` it only rises or sinks to the same ground, so that the head stays put.
+    """
     model, camera = avatar.body.model, avatar.body.camera
     before = model.bones(avatar.shape, avatar.pose).positions[ANKLES]
     if not inside(camera.project(before), camera.size).any():
         return Pose(pose.rotations, avatar.pose.position)
     after = model.bones(avatar.shape, pose).positions[ANKLES]
-    shift = (before - after).mean(0)
+    shift = (before - after).mean(0) * (not over_hips)
     shift[1] = before[:, 1].max() - after[:, 1].max()
     return Pose(pose.rotations, pose.position + shift)
 
@@ -149,9 +156,14 @@ def _turned(avatar: Avatar, degrees: float) -> Avatar:
     degrees = (degrees + 180) % 360 - 180
     if degrees == 0:
         return avatar
-    lag = math.copysign(min(LAG * abs(degrees), MOST_LAG, (180 - abs(degrees)) / 3), degrees)
+    total = (avatar.turn_degrees + degrees + 180) % 360 - 180
+    lag = _lag(total) - _lag(avatar.turn_degrees)
     angles = torch.full((len(Joint),), float(degrees))
     angles[list(_LAGGING)] -= torch.tensor(list(_LAGGING.values())) * lag
     turns = roma.rotvec_to_rotmat(angles.deg2rad()[:, None] * torch.tensor([0.0, -1, 0]))
     pose = from_orientations(turns @ orientations_of(avatar.pose.rotations), avatar.pose.position)
-    return replace(avatar, pose=pose)
+    return replace(avatar, pose=pose, turn_degrees=total)
+
+
+def _lag(degrees: float) -> float:
+    return math.copysign(min(LAG * abs(degrees), MOST_LAG, (180 - abs(degrees)) / 3), degrees)

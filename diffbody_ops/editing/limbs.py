@@ -12,7 +12,7 @@ from ..body.skeleton import ANKLES, ARM_JOINTS, LEG_JOINTS, PARENTS, Joint, Part
 from ..body.stance import shortest_turn
 from ..core.pixels import ramp
 from ..core.raster import vertex_normals
-from ..fitting.surface import among
+from ..perception.items import among
 
 BELOW_HIPS = CHAINS[:, [leg[0] for leg in LEG_JOINTS]].any(1)  # (J,) bool
 LOWER_BODY = BELOW_HIPS | (torch.arange(len(Joint)) == Joint.PELVIS)

@@ -18,6 +18,7 @@ _ARM_AKIMBO = arm(
 _ARM_SWUNG_BACK = arm((0.2, -1, -0.36), (0.14, -1, -0.08), palm=(-1, 0, -0.2)) | fingers()
 _ARM_SWUNG_FORWARD = arm((0.2, -1, 0.2), (0.05, -1, 0.75), palm=(-1, 0, -0.2)) | fingers()
 
+ABOUT_STANDING = ("a_pose",)  # these stand a person up, and leave the legs of one who stands
 PRESETS: dict[str, Tensor] = {
     "standing": STANDING,
     "a_pose": both(_SLOPING_ARM | _APART),

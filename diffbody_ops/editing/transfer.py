@@ -41,15 +41,12 @@ def yaw_of(turn: Tensor) -> Tensor:
 
 
 def markers(body: Body) -> Points:
-    """The landmarks, then the middle of each short stretch of the dressed trunk and limbs.
+    """The landmarks, then the middle of each short stretch of the trunk and limbs.
 
     An outline places a limb several times more exactly than its landmarks do, and the middle of a
     limb does not depend on its girth.
     """
-    shares = _stretches(body.model)
-    return Points.joined(
-        [body.model.landmarks, body.outfit.points[: shares.shape[1]].blend(shares)]
-    )
+    return Points.joined([body.model.landmarks, body.model.surface.blend(_stretches(body.model))])
 
 
 @lru_cache(maxsize=2)

@@ -13,7 +13,6 @@ from ..body.skeleton import Pose
 from ..core.camera import Camera
 from ..perception.keypoints import Keypoints
 from ..perception.observe import Observation, person_matte
-from .outfit import Outfit, dress
 from .silhouette import Target, silhouette_iou
 
 
@@ -26,7 +25,6 @@ class Body:
     model: BodyModel
     shape: Tensor
     pose: Pose
-    hem: float | None  # see `skirt.find_hem`
     observation: Observation
     facts: Facts
     alpha: Tensor | None = None  # the photo's own, if it has one
@@ -45,18 +43,11 @@ class Body:
         return self.model.bones(self.shape, self.pose)
 
     @cached_property
-    def target(self) -> Target:
-        return Target.of(self.observation.outline, self.camera)
-
-    @cached_property
-    def outfit(self) -> Outfit:
-        return dress(self.model, self.shape, self.pose, self.hem, self.target)
-
-    @cached_property
     def vertices(self) -> Tensor:
-        """Of the outfit, in the camera frame."""
-        return self.outfit.vertices(self.shape, self.bones)
+        """Of the bare body, in the camera frame."""
+        return self.model.vertices(self.shape, self.pose)
 
     @cached_property
     def silhouette_iou(self) -> float:
-        return silhouette_iou(self.vertices, self.outfit.faces, self.target)
+        target = Target.of(self.observation.outline, self.camera)
+        return silhouette_iou(self.vertices, self.model.faces, target)

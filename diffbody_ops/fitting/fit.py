@@ -19,7 +19,6 @@ from .body import Body
 from .landmarks import balance_term, body_spreads, first_estimate, landmark_term, with_fingers
 from .priors import usual_angles, usual_shape
 from .silhouette import Target, silhouette_term
-from .skirt import find_hem
 from .solver import solve
 
 __all__ = ["STEPS", "Evidence", "FitSettings", "fit_body", "fit_observation"]
@@ -59,11 +58,10 @@ def fit_observation(
     terms += [landmark_term(model, person, camera, body_spreads()), usual_shape(settings.facts)]
     estimate, _ = solve(replace(estimate, shape_free=True), terms, 8)
     estimate = with_fingers(estimate, person, camera)
-    hem = find_hem(estimate.bones, target)
     step()
     for _ in range(OUTLINE_ROUNDS):
-        estimate, _ = solve(estimate, [*terms, silhouette_term(estimate, target, hem)], 3)
+        estimate, _ = solve(estimate, [*terms, silhouette_term(estimate, target)], 3)
         step()
     estimate = with_fingers(estimate, person, camera)
     shape = calibrated(model, estimate.shape, settings.facts)
-    return Body(image, camera, model, shape, estimate.pose, hem, observation, settings.facts)
+    return Body(image, camera, model, shape, estimate.pose, observation, settings.facts)

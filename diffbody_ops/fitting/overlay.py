@@ -24,7 +24,7 @@ CROWN_M = 0.2  # from the nose to above the hair
 def draw_overlay(body: Body) -> Tensor:
     """The photo with the dressed figure, the landmarks, and a number on each person."""
     grid = Grid.within(Box.of_image(body.photo), OVERLAY_CELLS)
-    vertices, faces = body.vertices, body.outfit.faces
+    vertices, faces = body.vertices, body.model.faces
     drawn = rasterise(
         grid.to_cells(body.camera.project(vertices)), vertices[:, 2], faces, grid.size
     )

@@ -12,16 +12,17 @@ from ..body.skeleton import Part
 from ..core.camera import Camera
 from ..core.pixels import depth_in, inside, look_up, sample
 from ..core.raster import facing_camera, rasterise, vertex_normals
+from ..perception.items import Limb, among, trait
 from ..perception.outline import Outline
 from .solver import Estimate, Term, robust
-from .surface import ARMS, FEET, HANDS, LEGS, LIMB_OF_PART, Limb, among, surface_of
+from .surface import ARMS, FEET, HANDS, LEGS, LIMB_OF_PART, surface_of
 
 INWARD_M, OUTWARD_M, STRIDE_M = 0.12, 0.24, 0.005  # the search along each normal
 SPACING_M = 0.03  # between the points of the outline that the fit uses
 # A body cannot stick out of its clothes, but they can hang far from it. So a point outside pulls
 # hard, and a gap pulls gently and gives up when it is wide: a coat does not count as weight.
 OUTSIDE_SPREAD_M, GAP_SPREAD_M, GAP_KNEE = 0.008, 0.013, 1.6
-CLOTH_M, BEHIND_ARM_M = 0.004, 0.015
+BEHIND_ARM_M = 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,8 @@ class Target:
 
     @classmethod
     def of(cls, outline: Outline, camera: Camera) -> Target:
-        strength, side = outline.arms.max(0)
-        arms = (side + 1) * ((strength > 0) & outline.person)
-        unknown = outline.in_front | outline.carried.any(0)
+        arms = outline.limbs * (among(outline.limbs, ARMS) & outline.person)
+        unknown = outline.in_front | outline.carried
         return cls(outline, camera, depth_in(outline.person), arms, unknown)
 
     def cells(self, vertices: Tensor) -> Tensor:
@@ -106,7 +106,7 @@ def find_rim(vertices: Tensor, faces: Tensor, parts: Tensor, target: Target) -> 
     return Rim(index[kept], cells[index[kept]], outward[kept], gap[kept], free[kept])
 
 
-def silhouette_term(estimate: Estimate, target: Target, hem: float | None) -> Term:
+def silhouette_term(estimate: Estimate, target: Target) -> Term:
     """Pulls the contour that the body has now to the outline. Renew it as the body moves."""
     model, surface = estimate.model, surface_of(estimate.model)
     rim = find_rim(model.vertices(estimate.shape, estimate.pose), model.faces, model.parts, target)
@@ -115,10 +115,10 @@ def silhouette_term(estimate: Estimate, target: Target, hem: float | None) -> Te
     # Under hair and skirts the outline is only a bound.
     parts = model.parts[rim.vertices]
     covered = (model.scalp[rim.vertices] > 0.3) | look_up(target.outline.hair, rim.cells)
-    if hem is not None:
-        level = surface.leg_level[rim.vertices]
-        legs = among(surface.limbs[rim.vertices], LEGS)
-        covered |= legs & (level < hem) & (level > 0.15)
+    edge = rim.cells + (rim.gap_m.clamp(max=0.1) - 0.008)[:, None] * unit * rim.outward
+    items = look_up(target.outline.items, edge)
+    legs = among(surface.limbs[rim.vertices], LEGS) & (surface.leg_level[rim.vertices] > 0.15)
+    covered |= legs & ~trait(items, "on_legs")
     trust = torch.where(among(parts, HANDS + FEET), 0.6, 1.0)
     trust = torch.where(parts == Part.HEAD, 0.8, trust)
 
@@ -130,8 +130,9 @@ def silhouette_term(estimate: Estimate, target: Target, hem: float | None) -> Te
     chosen = order[(patch[order].diff(prepend=torch.tensor([-1])) != 0) & rim.free[order]]
 
     points, outward = model.surface[rim.vertices[chosen]], rim.outward[chosen]
-    goal = (rim.cells[chosen] * outward).sum(1) / unit + rim.gap_m[chosen] - CLOTH_M
-    trust, pull = trust[chosen], torch.where(covered[chosen], 0.1, 1.0)
+    goal = (rim.cells[chosen] * outward).sum(1) / unit + rim.gap_m[chosen] 
+    goal -= trait(items[chosen], "ease_m")
+    trust, pull = trust[chosen], torch.where(covered, 0.1, trait(items, "snug"))[chosen]
 
     def term(trial: Estimate) -> tuple[Tensor, Tensor]:
         seen, rates = trial.see(points, target.camera)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 
 import torch
@@ -33,6 +35,54 @@ class Limb(IntEnum):
     RIGHT_ARM = 2
     LEFT_LEG = 3
     RIGHT_LEG = 4
+
+
+GARMENTS = (Item.TOP, Item.COAT, Item.DRESS, Item.SKIRT, Item.TROUSERS)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a kind of item does.
+
+    Attributes:
+        ease_m: how far it usually stands off the body.
+        snug: from 0 to 1, how much its outline says about the body's.
+        on_arms: whether an arm can be made of it.
+        on_legs: whether it follows each leg. Anything else hangs over both.
+    """
+
+    ease_m: float = 0.0
+    snug: float = 0.0
+    on_arms: bool = False
+    on_legs: bool = False
+
+
+KINDS = {
+    Item.BACKGROUND: Kind(0.004, 0.5),
+    Item.SKIN: Kind(0.0, 1.0, on_arms=True, on_legs=True),
+    Item.HAIR: Kind(0.01, 0.1),
+    Item.HAT: Kind(0.02, 0.1),
+    Item.TOP: Kind(0.006, 0.8, on_arms=True),
+    Item.COAT: Kind(0.018, 0.4, on_arms=True),
+    Item.DRESS: Kind(0.005, 0.8, on_arms=True),
+    Item.SKIRT: Kind(0.005, 0.8),
+    Item.TROUSERS: Kind(0.004, 0.9, on_legs=True),
+    Item.SHOES: Kind(0.006, 0.6, on_legs=True),
+    Item.CARRIED: Kind(),
+    Item.ACCESSORY: Kind(0.006, 0.5, on_arms=True),
+}
+
+
+def trait(items: Tensor, name: str) -> Tensor:
+    """One field of `Kind`, for each of some items."""
+    return torch.tensor([getattr(KINDS[item], name) for item in Item])[items.int()]
+
+
+def among(labels: Tensor, wanted: Sequence[int]) -> Tensor:
+    """Which of the labels, all from 0 to 255, are one of the `wanted`."""
+    table = torch.zeros(256, dtype=torch.bool)
+    table[list(wanted)] = True
+    return table[labels.int()]
 
 
 # Far enough apart that a brush's soft edge or a JPEG does not turn one into another.

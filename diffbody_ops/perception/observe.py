@@ -10,10 +10,11 @@ from torch import Tensor
 
 from ..core.box import Box
 from ..core.errors import DiffBodyError
-from ..core.pixels import Grid, blur, cut, grow, look_up, resize
+from ..core.pixels import Grid, blur, grow, look_up, resize
 from ..core.weights import Models
 from .choice import choose_person, given_matte, nobody
 from .face_hands import with_face_and_hands
+from .items import Item
 from .keypoints import COUNT, FACE, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre
 from .matte import soften
 from .outline import Outline, outline_person
@@ -21,7 +22,6 @@ from .outliner import Outliner
 from .people import look_closer
 
 SMALLEST_PX_PER_M = 36  # a standing adult about 64 px tall
-DARK_HAIR = 0.4
 SURVEY_CELLS = 120_000
 MATTE_CELLS = 700_000
 # How far the segmenter's outline may be off, in its own cells: on cloth, and on hair.
@@ -70,7 +70,6 @@ def observe(
     if sighting is not None:
         sighting = look_closer(photo, sighting, models)
         people[index] = person = with_face_and_hands(photo, sighting.keypoints, models)
-        people[index] = person = _facing_away(person) if _hair_for_face(photo, person) else person
         _check_torso(person)
     seen = None if sighting is None else sighting.mask(survey) > 0.5
     given = given_matte(evidence.mask, person, sighting, alone=len(people) == 1)
@@ -83,15 +82,12 @@ def observe(
 
     outliner = Outliner.of(photo, box, person, models)
     step()
-    coarse = [None if one is None else one.mask(outliner.grid) for one in sightings]
-    others = [pair for i, pair in enumerate(zip(people, coarse, strict=True)) if i != index]
-    outline = outline_person(
-        outliner,
-        person,
-        None if sighting is None else sighting.mask(outliner.grid),
-        None if given is None else outliner.grid.take(given),
-        others,
-    )
+    others = [other for i, other in enumerate(people) if i != index]
+    matte = None if given is None else outliner.grid.take(given)
+    outline = outline_person(outliner, person, matte, others)
+    if sighting is not None and _hair_for_face(outline, person):
+        people[index] = person = _facing_away(person)
+        outline = outline_person(outliner, person, matte, others)
     if outline.person.sum() < 0.03 * outline.cells_per_m**2:
         raise nobody()
     if sighting is not None:  # a landmark that lies off the person is a guess
@@ -106,7 +102,7 @@ def observe(
 def person_matte(photo: Tensor, observation: Observation) -> Tensor:
     """(H, W) opacity of the person with what they carry."""
     outline = observation.outline
-    solid = outline.person | outline.carried.any(0)
+    solid = outline.items > 0
     corners = outline.grid.to_px(Box.of_mask(solid).grown(12).corners)
     grid = Grid.within(Box.around(corners) & outline.grid.box, MATTE_CELLS)
     matte = torch.zeros(photo.shape[:2])
@@ -122,20 +118,15 @@ def person_matte(photo: Tensor, observation: Observation) -> Tensor:
     return matte
 
 
-def _hair_for_face(photo: Tensor, person: Keypoints) -> bool:
+def _hair_for_face(outline: Outline, person: Keypoints) -> bool:
     """The pose network may take a back for a front. Then there is hair in the face's place."""
     points = person.points[:, :2]
     across = float(points[Point.LEFT_SHOULDER, 0] - points[Point.RIGHT_SHOULDER, 0])
     if person.found[FACE].any() or across < 0.22 * pixels_per_metre(person):
         return False
-    eyes = points[[Point.LEFT_EYE, Point.RIGHT_EYE]].mean(0)
-    crown = eyes - torch.tensor([0, 0.06 * pixels_per_metre(person)])
-    reach = max(round(0.02 * pixels_per_metre(person)), 1)
-    nose, hair = (
-        cut(photo, Box.around(p[None]).grown(reach)).mean((0, 1))
-        for p in (points[Point.NOSE], crown)
-    )
-    return bool(hair.mean() < DARK_HAIR and (nose - hair).norm() < 0.2)
+    face = points[[Point.NOSE, Point.LEFT_EYE, Point.RIGHT_EYE]]
+    on_hair = look_up(outline.items == Item.HAIR, outline.grid.to_cells(face))
+    return bool((on_hair & person.found[Point.NOSE]).all())
 
 
 def _facing_away(person: Keypoints) -> Keypoints:

@@ -1,209 +1,125 @@
-"""The outlines of one person, their arms, their hair and what they carry.
+"""What each pixel around one person shows: whose it is, which item, and which limb.
 
-The landmarks say where to click, and the segmenter says what lies under each click.
+The parser knows what things are, and the segmenter where they end.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from ..core.box import Box
-from ..core.pixels import (
-    Grid,
-    blur,
-    depth_in,
-    grow,
-    inside,
-    joined_to,
-    look_up,
-    pieces,
-    polygon,
-    ramp,
-    unlike,
-)
-from .belongings import hanging, held, lies_over
-from .hair import find_hair
-from .keypoints import ARMS, BODY, Keypoints, Point, pixels_per_metre
+from ..core.pixels import Grid, blur, depth_in, grow, inside, joined_to, look_up, ramp
+from .items import Item, among
+from .keypoints import BODY, Keypoints, Point, pixels_per_metre
 from .outliner import Outliner
-from .segmenter import BOX_END, BOX_START, OFF, ON
-from .skin import like_skin, skin_colour
+from .regions import whole_items
+from .segmenter import BOX_END, BOX_START, ON
 
-SCENERY_LOGITS = 3.0  # opens narrow gaps beside an arm or between the legs
-FAR_M, HIDDEN_SCORE = 0.05, 0.35  # of a shoulder behind the neck, and of its arm's landmarks
-GAP_LOGITS = -2.0  # below this, the segmenter overrules the coarse mask on backdrop colours
-DOUBT_LOGITS, DOUBT_M = 1.8, 0.025  # nearer to zero, over more than this around, is a coin toss
+# The parser's training labels are rough at their edges. Within this of its outline, or where it
+# is in doubt, the segmenter has the larger say.
+EDGE_M, PARSER_LOGITS, SEGMENTER_LOGITS = 0.02, 4.0, 6.0
+THING_M = 0.012  # half the width of the narrowest thing that is no error of an outline
 
-_TORSO = [Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER, Point.LEFT_HIP, Point.RIGHT_HIP]
 _SPINE_AND_LEGS = [
     Point.NOSE,
-    *_TORSO,
-    Point.LEFT_KNEE,
-    Point.RIGHT_KNEE,
-    Point.LEFT_ANKLE,
-    Point.RIGHT_ANKLE,
+    *(Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER, Point.LEFT_HIP, Point.RIGHT_HIP),
+    *(Point.LEFT_KNEE, Point.RIGHT_KNEE, Point.LEFT_ANKLE, Point.RIGHT_ANKLE),
 ]
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """Bool masks on one grid around the person. Pairs are the left, then the right."""
+    """Maps on one grid around the person."""
 
     grid: Grid
-    image: Tensor
     cells_per_m: float
-    person: Tensor  # without what hangs beside them
-    arms: Tensor  # (2, h, w) logits, where 0 is no opinion
-    hair: Tensor
-    skin: Tensor  # (3,) its colour
-    carried: Tensor  # (2, h, w)
+    items: Tensor  # uint8 `Item`s
+    limbs: Tensor  # uint8 `Limb`s, of which those on the person count
     others: Tensor
     in_front: Tensor  # those of the others who stand nearer to the camera
+    maleness: float  # by their looks, from -1 to 1
+
+    @cached_property
+    def person(self) -> Tensor:
+        """Without what they carry."""
+        return (self.items > 0) & ~self.carried
+
+    @cached_property
+    def carried(self) -> Tensor:
+        return self.items == Item.CARRIED
+
+    @cached_property
+    def hair(self) -> Tensor:
+        return among(self.items, (Item.HAIR, Item.HAT))
 
 
 def outline_person(
-    outliner: Outliner,
-    person: Keypoints,
-    coarse: Tensor | None,
-    given: Tensor | None,
-    others: Sequence[tuple[Keypoints, Tensor | None]],
+    outliner: Outliner, person: Keypoints, given: Tensor | None, others: Sequence[Keypoints]
 ) -> Outline:
-    """Outlines `person` from a network's `coarse` mask, or takes the `given` one as it is."""
-    unit, size = outliner.cells_per_m, outliner.grid.size
-    logits = _person(outliner, person, coarse) if given is None else 20 * (given - 0.5)
+    """A `given` matte of the person is taken as it is."""
+    items, limbs, maleness = outliner.parse(person)
+    parsed = items[1:].logsumexp(0) - items[0]
+    segmented = _segmented(outliner, person, parsed > 0)
+    logits = _fused(outliner, parsed, segmented) if given is None else 20 * (given - 0.5)
+
     crowd, in_front = torch.zeros(2, *logits.shape, dtype=torch.bool)
-    for other, other_coarse in others:
-        if inside(outliner.points(other)[BODY, :2], size)[other.found[BODY]].sum() > 1:
-            own = logits if given is None else _person(outliner, person, coarse)
-            theirs = _person(outliner, other, other_coarse) > own.clamp_min(0)
+    for other in others:
+        seen = inside(outliner.points(other)[BODY, :2], outliner.grid.size) & other.found[BODY]
+        if seen.sum() > 1:
+            their_items = outliner.parse(other)[0]
+            theirs = their_items[1:].logsumexp(0) - their_items[0]
+            theirs = blur(theirs - parsed.clamp_min(0), 1.0) > 0
             crowd |= theirs
             in_front |= theirs & _nearer(other, person)
     mask = _whole(outliner, logits.masked_fill(crowd, -10), person)
 
-    arms = torch.stack([_arm(outliner, person, side) for side in range(2)])
-    if given is None:
-        mask |= joined_to((arms > 2).any(0) & (logits > -3) & ~crowd, mask)
-    hair = find_hair(outliner, person, mask)
-    mask, carried = _with_loads(outliner, person, logits, mask, arms, coarse)
-    carried &= ~crowd
-    nose = outliner.points(person)[Point.NOSE if person.found[Point.NOSE] else Point.NECK, :2]
-    image, skin = outliner.image, skin_colour(outliner.image, mask & ~hair, nose, unit)
-    for side in range(2):
-        limbs = (arms > 0).any(0) | like_skin(image, skin)
-        thing = held(outliner, person, side, mask & ~grow(limbs, 1) & ~hair, limbs)
-        carried[side] |= thing & ~carried.any(0) & ~hair
-    return Outline(outliner.grid, image, unit, mask, arms, hair, skin, carried, crowd, in_front)
+    # What the person's outline holds and the parser has no name for is something that they hold.
+    unit = outliner.cells_per_m
+    nameless = (parsed < -0.5) & ~crowd & (mask if given is not None else segmented > 2)
+    things = grow(grow(nameless, -THING_M * unit), 1.5 * THING_M * unit) & nameless
+    things = joined_to(things, outliner.near_hands(person, 0.05))
+    labels = whole_items(outliner, items, mask).masked_fill(things, Item.CARRIED)
+    limb = limbs.max(0).indices.byte()
+    return Outline(outliner.grid, unit, labels, limb, crowd, in_front, maleness)
 
 
-def _with_loads(
-    outliner: Outliner,
-    person: Keypoints,
-    logits: Tensor,
-    mask: Tensor,
-    arms: Tensor,
-    coarse: Tensor | None,
-) -> tuple[Tensor, Tensor]:
-    """The person's mask without what hangs beside them, and all that hangs from each hand."""
-    unit, carried = outliner.cells_per_m, torch.zeros_like(arms, dtype=torch.bool)
-    beside = torch.zeros_like(mask)
-    for side in range(2):
-        for thing in hanging(outliner, person, side, mask, coarse):
-            if lies_over(thing, mask, unit):
-                carried[side] |= thing
-                continue
-            # A coat's flap also hangs below the hand, but the person's own outline half holds it,
-            # and it meets the body all the way down.
-            rest = mask & ~grow(thing, 1) & (arms[side] <= 0)
-            touching = (grow(thing, 0.02 * unit) & rest).any(1).sum() / thing.any(1).sum()
-            if touching > 0.6 and logits[thing].mean() > -2:
-                closed = grow(grow(mask | thing, 0.02 * unit), -0.02 * unit)
-                mask = mask | thing | (closed & grow(thing, 0.04 * unit))
-            else:
-                carried[side] |= thing
-                beside |= thing
-    rim = grow(beside, 0.015 * unit) & (arms <= 0).all(0) & ~grow(mask, -0.02 * unit)
-    return mask & ~rim & ~beside, carried
+def _segmented(outliner: Outliner, person: Keypoints, parsed: Tensor) -> Tensor:
+    """The segmenter's logits of the whole person, from those readings that agree with `parsed`."""
+    clicks = outliner.points(person)[_SPINE_AND_LEGS]
+    clicks = clicks[(clicks[:, 2] > 0.3) & look_up(parsed, clicks[:, :2]), :2]
+    corners = Box.of_mask(joined_to(parsed, grow(parsed, -3))).grown(3).corners
+    kinds = [BOX_START, BOX_END] + [ON] * len(clicks)
+    readings = outliner.ask(torch.cat([corners, clicks]), kinds)[0]
+    masks = readings > 0
+    agreement = (masks & parsed).sum((1, 2)) / (masks | parsed).sum((1, 2)).clamp_min(1)
+    return torch.einsum("k,khw->hw", (60 * agreement).softmax(0), readings)
 
 
-def _person(outliner: Outliner, person: Keypoints, coarse: Tensor | None) -> Tensor:
-    """Logits of a whole person. A `coarse` mask picks among the readings and mends them."""
-    points, unit = outliner.points(person), outliner.cells_per_m
-    clicks = points[_SPINE_AND_LEGS]
-    clicks = clicks[(clicks[:, 2] > 0.3) & inside(clicks[:, :2], outliner.grid.size), :2]
-    if coarse is None:
-        corners = outliner.corners(points[person.found, :2], 0.16)
-    else:
-        clicks = clicks[look_up(coarse, clicks) > 0.7]
-        margins = torch.tensor([[-0.04, -0.01], [0.04, 0.01]]) * unit
-        corners = Box.of_mask(coarse > 0.5).corners + margins
-    clicked, _ = outliner.ask(
-        torch.cat([corners, clicks]), [BOX_START, BOX_END] + [ON] * len(clicks)
-    )
-    if coarse is None:
-        return clicked[:2].amax(0)
-    readings = torch.cat([outliner.ask(corners, [BOX_START, BOX_END])[0], clicked[:2]])
-    agreement = _iou(readings > 0, coarse > 0.5)
-    logits = torch.einsum("k,khw->hw", (60 * agreement).softmax(0), readings)
-    logits = torch.maximum(logits, readings[agreement > agreement.max() - 0.15].amax(0) - 1)
-    deep_m = depth_in(coarse > 0.5) / unit
-    scenery = unlike(outliner.image, ~grow(logits > 0, 2), grow(logits > 0, -3))
-    # The coarse mask closes the gap inside a bent arm, however deep in it that lies.
-    torso = polygon(points[_TORSO][points[_TORSO, 2] > 0, :2], outliner.grid.size)
-    gaps = joined_to((scenery > 0.5) & (logits < 1), (logits < GAP_LOGITS) & ~torso)
-    scenery *= torch.maximum(ramp(deep_m, 0.14, 0.09), grow(gaps, 2).float())
-    mending = (2 * coarse - 1).clamp_min(-0.3) + (150 * (deep_m - 0.02)).clamp(0, 8)
-    return logits + torch.lerp(mending, torch.tensor(-SCENERY_LOGITS), scenery)
-
-
-def _decided(logits: Tensor, unit: float) -> Tensor:
-    """Takes or leaves whole each thing that the segmenter is in two minds about, such as a cape.
-
-    A ragged line through it would tear it in any edit. Taking it is the lesser fault.
-    """
-    doubtful = blur(logits, 1.5).abs() < DOUBT_LOGITS
-    for core in pieces(grow(doubtful, -DOUBT_M * unit), least=(1.5 * DOUBT_M * unit) ** 2):
-        thing = grow(core, 2 * DOUBT_M * unit) & doubtful
-        logits = logits + thing * (DOUBT_LOGITS if logits[core].mean() > -0.6 else -DOUBT_LOGITS)
-    return logits
+def _fused(outliner: Outliner, parsed: Tensor, segmented: Tensor) -> Tensor:
+    """Where the segmenter has left out a whole thing, such as a bag or a hat, it has no say."""
+    unit = outliner.cells_per_m
+    apart = grow((parsed > 0) != (segmented > 0), -0.5 * EDGE_M * unit)
+    say = ramp(depth_in(parsed > 0).abs(), 2 * EDGE_M * unit, EDGE_M * unit)
+    say = say * ramp(blur(grow(apart, EDGE_M * unit).float(), 2), 1, 0)
+    say = torch.maximum(say, 0.3 * ramp(parsed.abs(), PARSER_LOGITS, 0))
+    parsed = parsed.clamp(-PARSER_LOGITS, PARSER_LOGITS)
+    return parsed + say * 1.5 * segmented.clamp(-SEGMENTER_LOGITS, SEGMENTER_LOGITS)
 
 
 def _whole(outliner: Outliner, logits: Tensor, person: Keypoints) -> Tensor:
-    """The pieces of a mask that hold a landmark, without pinholes."""
-    logits, unit = _decided(logits, outliner.cells_per_m), outliner.cells_per_m
-    mask = blur(logits, 0.8) > 0
+    """The pieces of a mask that hold a landmark or lie by a hand, without pinholes."""
+    mask, unit = blur(logits, 0.8) > 0, outliner.cells_per_m
     points = outliner.points(person)[person.found, :2]
     landmarks = torch.zeros_like(mask)
     x, y = points[inside(points, outliner.grid.size)].long().T
     landmarks[y, x] = True
-    seeds = grow(landmarks, 0.03 * unit) | grow(mask, -0.03 * unit)
-    mask = joined_to(mask, seeds)
-    return ~joined_to(~mask, (logits < -2) | grow(~mask, -0.012 * unit))
-
-
-def _arm(outliner: Outliner, person: Keypoints, side: int) -> Tensor:
-    """Logits of an arm with its sleeve and hand, or zeros if it is not in view."""
-    joints, hand = ARMS[side]
-    points, unit = outliner.points(person), outliner.cells_per_m
-    (shoulder, elbow, wrist), scores = points[joints, :2], points[joints, 2]
-    # Clicks on an arm behind the body would outline a belly or a backpack.
-    far = person.depth is not None and person.depth[joints[0]] - person.depth[Point.NECK] > FAR_M
-    if scores[1] <= 0 or (far and scores[1:].max() < HIDDEN_SCORE):
-        return torch.zeros(outliner.grid.size[::-1])
-    fingers = points[hand][points[hand, 2] > 0, :2]
-    tip = wrist + 0.15 * unit * normalize(wrist - elbow, dim=0)
-    extent = torch.cat([points[joints, :2], fingers if len(fingers) > 2 else tip[None]])
-    clicks = [shoulder.lerp(elbow, 0.6), elbow.lerp(wrist, 0.4), wrist]
-    clicks += [fingers.mean(0)] if len(fingers) > 2 else []
-    on = torch.stack(clicks if scores[2] > 0.4 else [clicks[0], elbow])
-    on = on[inside(on, outliner.grid.size)]
-    chest = points[_TORSO[:2], :2].mean(0).lerp(points[_TORSO[2:], :2].mean(0), 0.35)[None]
-    off = chest[torch.cdist(chest, extent).amin(1) > 0.13 * unit]
-    kinds = [BOX_START, BOX_END] + [ON] * len(on) + [OFF] * len(off)
-    return outliner.ask(torch.cat([outliner.corners(extent, 0.06), on, off]), kinds)[0][0]
+    mask = joined_to(mask, grow(landmarks, 0.03 * unit) | outliner.near_hands(person, 0.22))
+    return ~joined_to(~mask, (logits < -3) | grow(~mask, -0.012 * unit))
 
 
 def _nearer(other: Keypoints, person: Keypoints) -> bool:
@@ -212,7 +128,3 @@ def _nearer(other: Keypoints, person: Keypoints) -> bool:
     if all(pair[:, 2].max() > 0.5 for pair in ankles):
         return bool(ankles[0][:, 1].max() > ankles[1][:, 1].max())
     return pixels_per_metre(other) > pixels_per_metre(person)
-
-
-def _iou(a: Tensor, b: Tensor) -> Tensor:
-    return (a & b).sum((-2, -1)) / (a | b).sum((-2, -1)).clamp_min(1)

@@ -1,4 +1,4 @@
-"""Questions to the segmenter about one person's part of a photo."""
+"""Questions to the segmenter and the parser about one person's part of a photo."""
 
 from __future__ import annotations
 
@@ -9,15 +9,13 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..core.box import Box
-from ..core.pixels import (
-    Grid,
-    centres,
-    resize,
-)
+from ..core.pixels import Grid, centres, resize
 from ..core.weights import Models
 from .keypoints import Keypoints, pixels_per_metre
+from .parser import HAND_BONES, Features, bones_of, distance_to_bones, features_of, guides_of, load_head
 from .segmenter import MASK_STRIDE, SIDE_STEP, Segmenter, encode
 
 # The segmenter's time grows with this, and so does the detail of its outlines.
@@ -39,11 +37,11 @@ def segmenter_size(width: float, height: float, cells: int = SEGMENTER_CELLS) ->
 
 @dataclass(frozen=True, eq=False)
 class Outliner:
-    """Questions to the segmenter about one grid of the photo. Points are in that grid's cells."""
+    """Questions to the segmenter and the parser about one grid of the photo. Points are in that grid's cells."""
 
     grid: Grid
-    image: Tensor
     segmenter: Segmenter
+    features: Features
     cells_per_m: float
 
     @classmethod
@@ -51,18 +49,45 @@ class Outliner:
         # The segmenter's grid is stretched to whole windows. Ours has square cells.
         stretched = _grid_around(box, person)
         grid = Grid.over(stretched.box, stretched.scale)
-        segmenter = encode(stretched.take(photo), models)
-        return cls(grid, grid.take(photo), segmenter, pixels_per_metre(person) * grid.scale)
+        seen = stretched.take(photo)
+        segmenter = encode(seen, models)
+        features = features_of(seen, segmenter, models)
+        unit = pixels_per_metre(person) * grid.scale
+        return cls(grid, segmenter, features, unit)
+
+    def parse(self, person: Keypoints) -> tuple[Tensor, Tensor, float]:
+        """One person's (K, h, w) logits of `Item`s and of `Limb`s, and their maleness."""
+        points = self.points(person) * pad(self._stretch, (0, 1), value=1)
+        points *= (person.points != 0).any(1, keepdim=True)
+        _, rows, columns, _ = self.segmenter.fine.shape
+        size = (MASK_STRIDE * columns, MASK_STRIDE * rows)
+        guides = guides_of(points, self.cells_per_m * float(self._stretch.mean()), size)
+        reading = load_head()(self.features, guides[None])
+        items, limbs = (
+            torch.stack([resize(one.contiguous(), self.grid.size) for one in logits[0]])
+            for logits in reading[:2]
+        )
+        return items, limbs, float((reading.male / 2).tanh())
+
+    @cached_property
+    def _stretch(self) -> Tensor:
+        """(2,) pixels of the segmenter's input for each cell."""
+        _, rows, columns, _ = self.segmenter.fine.shape
+        return MASK_STRIDE * torch.tensor([columns, rows]) / torch.tensor(self.grid.size)
 
     def ask(self, clicks: Tensor, kinds: Sequence[int]) -> tuple[Tensor, Tensor]:
         """(4, h, w) logits of the four readings, and their expected IoUs."""
-        _, rows, columns, _ = self.segmenter.fine.shape
-        scale = MASK_STRIDE * torch.tensor([columns, rows]) / torch.tensor(self.grid.size)
-        logits, quality = self.segmenter.outlines(clicks * scale, torch.tensor(kinds))
+        logits, quality = self.segmenter.outlines(clicks * self._stretch, torch.tensor(kinds))
         return torch.stack([resize(one.contiguous(), self.grid.size) for one in logits]), quality
 
     def points(self, person: Keypoints) -> Tensor:
         return torch.cat([self.grid.to_cells(person.points[:, :2]), person.points[:, 2:]], 1)
+
+    def near_hands(self, person: Keypoints, reach_m: float) -> Tensor:
+        """Bool: the cells within this of the line from either wrist to its finger tips."""
+        bones, known = bones_of(self.points(person), self.cells_per_m)
+        apart = distance_to_bones(self.cells, bones[HAND_BONES])
+        return (apart[known[HAND_BONES]] < reach_m * self.cells_per_m).any(0)
 
     def corners(self, points: Tensor, margin_m: float) -> Tensor:
         low, high = points.aminmax(dim=0)

@@ -28,6 +28,7 @@ DESCRIBED_SHARE = 0.75  # DINOv2's patches along a side, for each of SAM's coars
 HAND_M = 0.15
 _NEAR_M = (0.04, 0.16)  # how far from a bone its two input channels reach
 BONES = 12  # the head, the trunk, three for each arm and two for each leg
+HAND_BONES = [4, 7]
 _GUIDES = 2 * BONES + 1
 _DEEP, _MIDDLE, _FINE, _HEADS = 128, 64, 32, 4
 _GAINS = (1, 3, 4, 8)  # bring each of the `Features` to about unit spread

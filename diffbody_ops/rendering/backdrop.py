@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..core.box import Box
 from ..core.pixels import Grid, centres, cut, ramp, resize, sample
+from ..scene.scene import Scene
 from ..texture.avatar import Avatar
 from ..texture.fill import fill
 from ..texture.plate import FILL_CELLS, foot_places
@@ -29,7 +30,7 @@ def blank_canvas(avatar: Avatar) -> Tensor:
     return picture
 
 
-def shadow_change(avatar: Avatar) -> tuple[Box, Tensor] | None:
+def shadow_change(avatar: Avatar, scene: Scene | None) -> tuple[Box, Tensor] | None:
     """A box of the canvas, and there the light at the feet in the new pose over that in the old.
 
     None if the feet have not moved.
@@ -39,6 +40,8 @@ def shadow_change(avatar: Avatar) -> tuple[Box, Tensor] | None:
     after = foot_places(body.model.bones(avatar.shape, avatar.pose).positions)
     lift = (after[:, 1].max() - after[:, 1]) - (before[:, 1].max() - before[:, 1])
     steps_px = body.camera.project(after) - body.camera.project(before)
+    if scene is not None:
+        steps_px = scene.feet / avatar.texture.cutout.grid.scales
     if steps_px.abs().max() * plate.grid.scale < 0.5 or not plate.shadows.any():
         return None
     corners = plate.grid.to_px(Box.of_mask(plate.shadows.amax((0, 3))).grown(1).corners)

@@ -14,6 +14,9 @@ from ..texture.avatar import Avatar
 # The photo's own pixel gives way to the drawn one as the person moves from the first of these
 # distances to the second. The first is above float32's noise.
 STILL_PX, MOVED_PX = 0.02, 0.6
+# Stray hairs, glow and the matte's own errors lie just outside it. They come along in full for the
+# first of these distances, and not at all past the second, where they would show as a halo.
+WISPS_M = (0.004, 0.016)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +34,11 @@ def movement(distance_px: Tensor) -> Tensor:
     return ramp(distance_px, STILL_PX, MOVED_PX)
 
 
-def working_grid(avatar: Avatar, points_px: Tensor, fineness: int = 1) -> Grid:
+def working_grid(avatar: Avatar, points_px: Tensor) -> Grid:
     """A grid over the person's old place and their new (N, 2) one."""
     cutout = avatar.texture.cutout
     box = (cutout.grid.box | Box.around(points_px).grown(4)) & avatar.canvas
-    return Grid.over(box, cutout.grid.scale * fineness)
+    return Grid.over(box, cutout.grid.scale)
 
 
 def sources(flow_px: Tensor, box: Box) -> Tensor:

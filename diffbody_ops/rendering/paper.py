@@ -9,13 +9,12 @@ from ..core.raster import rasterise
 from ..texture.avatar import Avatar
 from ..texture.visibility import invisible_faces, reflection_padded
 from .drawing import Drawing, sources, working_grid
-from .figure import move
 
 
 def draw_plain(avatar: Avatar) -> Drawing:
     body, cutout = avatar.body, avatar.texture.cutout
     model, camera, box = body.model, body.camera, cutout.grid.box
-    before, after = model.vertices(body.shape, body.pose), move(avatar, model.surface).posed
+    before, after = body.vertices, model.vertices(avatar.shape, avatar.pose)
     seen_px = camera.project(after)
     grid = working_grid(avatar, seen_px)
     drawn = rasterise(grid.to_cells(seen_px), after[:, 2], model.faces, grid.size)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from ..core.box import Box
 from ..core.pixels import Grid, blur, cut, grow, ramp, resize
+from ..scene.scene import Scene, scene_of
 from ..texture.avatar import Avatar
 from .backdrop import blank_canvas, shadow_change
 from .drawing import Drawing
 from .paper import draw_plain
-from .repose import draw_reposed
+from .repose import draw_scene
 from .reshape import draw_reshaped
 
 SEAM_M = 0.008  # the mask reaches this far beyond what was invented, for a blend to work with
@@ -39,12 +41,13 @@ def render(avatar: Avatar, step: Callable[[], None] = lambda: None) -> Render:
     result.refine_mask[frame.relative_to(canvas).slices] = 0
     result.person_mask[cutout.grid.box.relative_to(canvas).slices] = cutout.pixels[..., 3]
 
-    drawings = []
-    for draw in _stages(avatar):
+    posed = avatar.pose is not avatar.stance and avatar.texture.projection != "paper"
+    drawings, scene = [], scene_of(avatar) if posed else None
+    for draw in _stages(avatar, scene):
         step()
-        drawings.append(draw(avatar))
+        drawings.append(draw())
     grounds = [_ground(avatar, blank, drawing.grid.box) for drawing in drawings]
-    if (shadow := shadow_change(avatar)) is not None:
+    if (shadow := shadow_change(avatar, scene)) is not None:
         _relight(avatar, result, *shadow)
         for drawing, ground in zip(drawings, grounds, strict=True):
             ground.mul_(cut(shadow[1], drawing.grid.box.relative_to(shadow[0]), 1))
@@ -55,12 +58,12 @@ def render(avatar: Avatar, step: Callable[[], None] = lambda: None) -> Render:
     return result
 
 
-def _stages(avatar: Avatar) -> list[Callable[[Avatar], Drawing]]:
+def _stages(avatar: Avatar, scene: Scene | None) -> list[Callable[[], Drawing]]:
+    """A change of shape parts no layers, so they are drawn as the one sheet that they then are."""
     if avatar.texture.projection == "paper":
-        return [draw_plain]
-    if avatar.pose is avatar.stance:
-        return [draw_reshaped]
-    return [draw_reposed] if avatar.shape is avatar.body.shape else [draw_reshaped, draw_reposed]
+        return [partial(draw_plain, avatar)]
+    reshaped = scene is None or avatar.shape is not avatar.body.shape
+    return [partial(draw_reshaped, avatar)] * reshaped + ([partial(draw_scene, scene)] if scene else [])
 
 
 def _relight(avatar: Avatar, result: Render, box: Box, light: Tensor) -> None:

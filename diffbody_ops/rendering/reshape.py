@@ -5,52 +5,14 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..body.skeleton import Part, part_weights
 from ..core.box import Box
 from ..core.pixels import blur, inside, ramp, resize, sample
 from ..core.raster import rasterise
-from ..fitting.surface import FEET
+from ..scene.reshape import warped_nodes
 from ..texture.avatar import Avatar
-from .drawing import Drawing, movement, sources, working_grid
+from .drawing import WISPS_M, Drawing, movement, sources, working_grid
 
-DRIFT_M = 0.008  # a head or a foot that would move less than this stays exactly where it is
-HELD_M = 0.04
-# Stray hairs, glow and the matte's own errors lie just outside it. They come along in full for the
-# first of these distances, and not at all past the second, where they would show as a halo.
-WISPS_M = (0.004, 0.016)
 STRETCHED = (1.45, 1.9)  # from which stretch the texture starts to count as invented, and fully
-
-
-def warped_nodes(avatar: Avatar) -> tuple[Tensor, Tensor]:
-    """The warp's (N, 2) nodes in the photo, and their motion in pixels."""
-    body, texture = avatar.body, avatar.texture
-    cutout, before = texture.cutout, body.vertices
-    after = body.outfit.vertices(avatar.shape, body.model.bones(avatar.shape, avatar.stance))
-    # Growth toward the lens is left out. Its parallax would only slide the print about.
-    motion_m = (after - before)[:, :2]
-    shares = part_weights(body.outfit.points.weights)
-    for part in (Part.HEAD, *FEET):
-        share, drift = shares[:, part, None], motion_m[body.outfit.parts == part].median(0).values
-        motion_m = motion_m - share * drift * ramp(drift.norm(), 2 * DRIFT_M, DRIFT_M)
-    motion = texture.warp.follow(motion_m * body.camera.focal_px / before[:, 2:])
-    nodes = cutout.grid.to_px(texture.warp.lattice.nodes)
-    return nodes, _held_at_frame(
-        nodes, motion, body.camera.size, cutout.cells_per_m / cutout.grid.scale
-    )
-
-
-def _held_at_frame(nodes: Tensor, motion: Tensor, size: tuple[int, int], px_per_m: float) -> Tensor:
-    """Where the frame cuts the person, a little stretching keeps the cut at the frame."""
-    for axis in range(2):
-        for inward, edge in ((1, 0), (-1, size[axis])):
-            inside_m = inward * (nodes[:, axis] - edge) / px_per_m
-            at_edge = inside_m <= 0
-            if at_edge.any():
-                pulled = (inward * motion[at_edge, axis]).clamp(0, HELD_M * px_per_m)
-                along = (nodes[:, 1 - axis, None] - nodes[at_edge, 1 - axis]).abs() / px_per_m
-                pull = (pulled * (-(along / 0.15).square()).exp()).amax(1)
-                motion[:, axis] -= inward * pull * ramp(inside_m, 6 * HELD_M, 0)
-    return motion
 
 
 def draw_reshaped(avatar: Avatar) -> Drawing:

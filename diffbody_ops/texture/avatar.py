@@ -14,8 +14,8 @@ from ..core.camera import Camera
 from ..core.pixels import cut
 from ..fitting.body import Body
 from .cutout import Cutout
-from .labels import Labels
 from .layers import Layers, build_layers
+from .pieces import Pieces
 from .plate import Plate
 from .warp import Warp, build_warp
 
@@ -26,13 +26,13 @@ class Texture:
 
     body: Body
     cutout: Cutout
-    labels: Labels
+    pieces: Pieces
     plate: Plate
     projection: str
 
     @cached_property
     def warp(self) -> Warp:
-        return build_warp(self.body, self.cutout, self.labels, self.plate)
+        return build_warp(self.body, self.cutout, self.pieces, self.plate)
 
     @cached_property
     def wisps(self) -> Tensor:
@@ -43,7 +43,7 @@ class Texture:
 
     @cached_property
     def layers(self) -> Layers:
-        return build_layers(self.body, self.cutout, self.labels)
+        return build_layers(self.body, self.cutout, self.pieces)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,7 @@ class Avatar:
     stance: the photo's pose, as a body of the edited shape holds it.
     pose: the edited pose.
     canvas: in the photo's pixels.
+    turn_degrees: the sum of the turns so far, behind which the head and the feet lag.
     """
 
     texture: Texture
@@ -59,6 +60,7 @@ class Avatar:
     stance: Pose
     pose: Pose
     canvas: Box
+    turn_degrees: float = 0.0
 
     @property
     def body(self) -> Body:

@@ -8,20 +8,41 @@ import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import Grid, cut, ramp, resize, sample
+from ..core.camera import Camera
+from ..core.pixels import Grid, cut, inside, ramp, resize, sample
 from ..fitting.body import Body
 from ..perception.matte import foreground
 
-WORKING_CELLS = 330_000  # of the maps that say where pixels go; the pixels keep their resolution
+WORKING_CELLS = 450_000  # of the maps that say where pixels go; the pixels keep their resolution
 MARGIN_M = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Cutout:
     grid: Grid
+    camera: Camera
     cells_per_m: float
     pixels: Tensor  # (H, W, 4) of the grid's box: colour that carries on past the edge, and opacity
     small: Tensor  # the same on the grid
+    real: Tensor | None = None  # if `small` is a completed picture: which of its pixels are real
+
+    @property
+    def colour(self) -> Tensor:
+        return self.small[..., :3].contiguous()
+
+    @property
+    def alpha(self) -> Tensor:
+        return self.small[..., 3].contiguous()
+
+    def project(self, points: Tensor) -> Tensor:
+        """(..., 3) points in the camera frame to (..., 2) cells."""
+        return self.grid.to_cells(self.camera.project(points))
+
+    def unproject(self, cells: Tensor, depth: Tensor) -> Tensor:
+        return self.camera.unproject(self.grid.to_px(cells), depth)
+
+    def in_frame(self, cells: Tensor) -> Tensor:
+        return inside(self.grid.to_px(cells), self.camera.size)
 
     def at(self, points_px: Tensor) -> Tensor:
         """(h, w, 4) at places in the photo. Where the frame cuts the person, its edge repeats."""
@@ -38,4 +59,4 @@ def cut_out(body: Body, matte: Tensor) -> Cutout:
     opacity = cut(matte, box)[..., None]
     sharp = torch.lerp(resize(colour, box.size), cut(body.photo, box), ramp(opacity, 0.7, 1))
     small = torch.cat([colour, alpha[..., None]], -1)
-    return Cutout(grid, px_per_m * grid.scale, torch.cat([sharp, opacity], -1), small)
+    return Cutout(grid, body.camera, px_per_m * grid.scale, torch.cat([sharp, opacity], -1), small)

@@ -14,6 +14,7 @@ class Lattice:
     nodes: Tensor  # (N, 2) in the picture's pixels
     faces: Tensor  # (F, 3)
     index: Tensor  # (rows, columns) of the nodes, -1 where there is none
+    step: int
 
 
 def lattice_over(mask: Tensor, step: int) -> Lattice:
@@ -26,4 +27,4 @@ def lattice_over(mask: Tensor, step: int) -> Lattice:
     corners = (index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:])
     a, b, c, d = (corner[used[0] > 0] for corner in corners)
     nodes = (present.nonzero().flip(1) - 1).float() * step
-    return Lattice(nodes, torch.stack([a, b, c, a, c, d], 1).view(-1, 3), index)
+    return Lattice(nodes, torch.stack([a, b, c, a, c, d], 1).view(-1, 3), index, step)

@@ -2,291 +2,244 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
+from torch.nn.functional import max_pool2d, normalize, pad
 
-from ..body.model import Points
-from ..body.skeleton import other_side
-from ..core.box import Box
-from ..core.pixels import (
-    Grid,
-    blur,
-    cut,
-    distance_to,
-    grow,
-    guided,
-    look_up,
-    ramp,
-    resize,
-    sample,
-    spread,
-)
-from ..core.raster import Fragments, facing_camera, rasterise
+from ..body.skeleton import ARM_JOINTS, LEG_JOINTS, Joint, Part
+from ..core.pixels import blur, centres, depth_in, distance_to, grow, look_up, ramp, sample, spread
+from ..core.raster import rasterise
 from ..fitting.body import Body
-from ..fitting.outfit import pinned
-from ..fitting.surface import among
-from ..perception.skin import bare_skin
+from ..perception.items import Item, among, trait
+from ..perception.snapping import extended
+from .back import back_of
 from .cutout import Cutout
-from .fill import fill
-from .hidden import Hidden, far_side, hidden_surface
-from .labels import ARM_PIECES, HAND_PIECES, LOAD_PIECES, MESH_PIECES, Labels, Piece
-from .lattice import lattice_over
+from .extremities import Extremity, arms_of, legs_of
+from .form import Form, Frame, Nodes, bare_faces, form_of
+from .layer import Chart, Layer, grid_faces, seen_shares, smooth_outline
+from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
+from .shoulder import Shoulder, find_shoulders
+from .solid import Solid, solid_of
+from .tips import tip_layer
+from .trunk import TrunkView, trunk_pictures
 
-SHARED = 0.25  # at a joint, a vertex with this much weight in each of two pieces is in both
-CARD_STEP_M = 0.016
-SHADE_M = 0.016  # beside a limb in front, this much surface holds its blur and its shadow
-RIM_M, TUCK_M, BORDER_M = 0.006, 0.01, 0.035
-HAIR_GAP_M = 0.07
-SPECK_M, NECKLINE_M = 0.014, 0.16  # below the head, specks are skin between a necklace's beads
-FILL_CELLS_PER_M = 420
-SELF_HIDDEN_M = 0.04
-MOSTLY_SEEN = 0.6
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """A piece of the outfit's mesh, and a flat card for what sticks out of it: hair, hems, heels.
-
-    A hand that the photo shows, and a load, are a card alone.
-    """
-
-    piece: Piece
-    vertices: Tensor  # indices into `Layers.points`
-    faces: Tensor  # of the mesh, as indices into `vertices`
-    card_faces: Tensor
-    # On the cutout's grid:
-    front: Tensor  # (h, w, 4) colour and opacity, also where other pieces hide this one
-    back: Tensor  # (h, w, 4) the far side, as seen through the body
-    real: Tensor  # (h, w, 2) where the photo shows this piece: with its very edge, and without
-
-    @property
-    def flat(self) -> bool:
-        return len(self.faces) == 0
+GRAZING = 0.8  # of the half width, past which the photo sees the trunk edge-on
+ON_TRUNK_M, TOUCHING_M = 0.02, (-0.07, -0.03)  # depths inside its outline
+CROTCH_M = (0.06, 0.13)  # below the hip joints, the trunk gives way to the legs between these
 
 
 @dataclass(frozen=True, eq=False)
 class Layers:
-    layers: tuple[Layer, ...]
-    points: Points  # the outfit's, then the cards'
-    anchors: Tensor  # (N,) the outfit's vertex that each point is, or hangs on
-    places: Tensor  # (N, 3) of the points in the photo's camera frame
-    in_view: Tensor  # (N,) 0 where the point's own layer hides it
-    beside_arm: Tensor  # (N, 2) 1 at the border between each arm and the body behind it
-    hidden: Hidden
+    """The trunk and the hair have a vertex for each node of the form. Pairs are left and right."""
+
+    body: Body
+    cutout: Cutout
+    pieces: Pieces
+    form: Form
+    trunk: Layer  # with the head and the legs
+    items: Tensor  # of the trunk's texels
+    hair: Layer
+    shoulders: list[Shoulder]
+    arms: list[Extremity]
+    held: list[Layer | None]
+
+    @property
+    def real_hands(self) -> tuple[bool, ...]:
+        return tuple(arm.tip is arm.seen_tip for arm in self.arms)
+
+    @cached_property
+    def legs(self) -> list[Extremity]:
+        """Most edits leave the legs as they are, and draw them with the trunk."""
+        frame, cutout = self.form.lattice.frame, self.cutout
+        texels = frame.to_texels(centres(cutout.grid.size))
+        whole, seen, items = (look_up(one, texels) for one in (self.trunk.whole, self.trunk.seen, self.items))
+        real = seen[..., 2] * (seen[..., 3] < 1.02)
+        limbs = extended(self.pieces.limbs, (cutout.alpha > 0.5) & (self.pieces.piece == Piece.CORE))
+        return legs_of(self.body, replace(cutout, small=whole, real=real), items, limbs)
+
+    @cached_property
+    def both_sides(self) -> tuple[Tensor, Tensor]:
+        """The trunk with its hair: (h, w, 4) from the front, and (h, w, 3) from behind."""
+        trunk, hair, frame = self.trunk.whole, self.hair.whole, self.form.lattice.frame
+        share = hair[..., 3:] / torch.maximum(trunk[..., 3:], hair[..., 3:]).clamp_min(1e-3)
+        front = torch.cat([trunk[..., :3].lerp(hair[..., :3], share), torch.maximum(trunk, hair)[..., 3:]], -1)
+        items = torch.where(hair[..., 3] > 0.5, look_up(self.pieces.items, frame.to_cells(centres(frame.size))), self.items)
+        spine = self.cutout.project(self.body.bones.positions[[Joint.HEAD, Joint.NECK, Joint.PELVIS]])
+        return front, back_of(front, items, frame.to_texels(spine), self.cutout.cells_per_m)
+
+    @cached_property
+    def closed_trunk(self) -> tuple[Solid, Layer]:
+        """The trunk and the hair without the legs, as one solid, and that as a layer."""
+        return self.closed(self.trunk_alone)
+
+    def closed(self, trunk: Layer) -> tuple[Solid, Layer]:
+        """The layer's pictures have the front on their left half, and the back on their right."""
+        (front, back), form, unit = self.both_sides, self.form, self.cutout.cells_per_m
+        opacity = torch.maximum(trunk.whole[..., 3], self.hair.whole[..., 3])
+        solid = solid_of(trunk, torch.cat([trunk.faces, self.hair.faces]).unique(dim=0), opacity)
+        smooth = solid.of(form.thickness.flatten()).clamp_min(0.002) * (solid.heights_m != 0)
+        solid = replace(solid, heights_m=torch.where(solid.back, -smooth, solid.heights_m))
+
+        # The photo has few pixels of the sides. They take those beside them, unrolled.
+        aside, half = solid.of(form.aside.flatten()), solid.of((form.bulge + form.aside.abs()).flatten())
+        sine = (aside / torch.hypot(aside, smooth / solid.of(form.roundness.flatten()))).nan_to_num()
+        past = (sine.abs().clamp(max=1).asin() - math.asin(GRAZING)).clamp_min(0)
+        inward_m = (sine.abs() - GRAZING).clamp_min(0) * half + 0.5 * past * half
+        texels = solid.of(trunk.texels) - torch.stack([inward_m * sine.sign() * unit, 0 * sine], 1)
+        solid_front = spread(front[..., :3], ramp(front[..., 3], 0.8, 1))
+        whole = pad(torch.cat([solid_front, spread(back, ramp(front[..., 3], 0.8, 1))], 1), (0, 1), value=1)
+        real = trunk.seen[..., 2] * (trunk.whole[..., 3] > 0.99) * (self.hair.whole[..., 3] < 0.01)
+        seen = torch.stack([real, real, real, trunk.seen[..., 3]], -1)
+        places = form.lattice.frame.to_cells(texels)
+        texels = texels.clamp(torch.ones(2), torch.tensor(form.lattice.frame.size) - 1)
+        texels[solid.back, 0] += front.shape[1]
+        parts, seen = trunk.parts[solid.vertices], torch.cat([seen, 0 * seen], 1)
+        return solid, Layer(texels, places, solid.faces, solid.heights_m.abs(), parts, whole, seen)
+
+    @cached_property
+    def trunk_alone(self) -> Layer:
+        """Without the legs. What hangs over them stays."""
+        frame, unit, layer = self.form.lattice.frame, self.cutout.cells_per_m, self.trunk
+        hips = self.cutout.project(self.body.bones.positions[[leg[0] for leg in LEG_JOINTS]])
+        below_m = (centres(frame.size)[..., 1] - frame.to_texels(hips)[:, 1].mean()) / unit
+        legs = trait(self.items, "on_legs") | ((self.items == Item.ACCESSORY) & (below_m > 0.5))
+        kept = 1 - smooth_outline(grow(legs, 1), 0.002 * unit) * ramp(below_m, *CROTCH_M)
+        whole, seen = layer.whole.clone(), layer.seen.clone()
+        whole[..., 3] *= kept
+        seen[..., 0] *= 1 - ramp(distance_to(~legs), 1, 2.5) * ramp(below_m, *CROTCH_M)
+        return replace(layer, whole=whole, seen=seen)
 
 
-def build_layers(body: Body, cutout: Cutout, labels: Labels) -> Layers:
-    alpha = cutout.small[..., 3]
-    shares = labels.front.interpolate(labels.weights)
-    anchors, places = [torch.arange(len(body.vertices))], [body.vertices]
-    in_view = torch.ones(len(body.vertices))
-    layers: dict[Piece, Layer] = {}
-    meshes: dict[Piece, Fragments] = {}
-    for piece in Piece:
-        own = labels.piece == piece
-        flat = piece >= Piece.LEFT_HAND and bool((own & (alpha > 0.5)).sum() > 3)
-        if piece in LOAD_PIECES and not flat:
-            continue
-        members = labels.weights[:, piece if piece < MESH_PIECES else piece - 2] > SHARED
-        if piece in ARM_PIECES:  # hair on a shoulder swells the mesh there, and is not sleeve
-            members &= ~look_up(labels.hair, labels.cells) | (labels.weights[:, piece] > 1 - SHARED)
-        faces = body.outfit.faces[members[body.outfit.faces].any(1)]
-        shown = faces[facing_camera(labels.cells, faces)]
-        meshes[piece] = mesh = rasterise(labels.cells, body.vertices[:, 2], shown, cutout.grid.size)
-        if piece < MESH_PIECES:
-            own = own | _joints(piece, shares[..., piece], labels, cutout.cells_per_m)
-            main = labels.weights.max(1).indices == piece
-            behind = body.vertices[main, 2] - look_up(mesh.depth, labels.cells[main])
-            in_view[main] = ramp(behind, 2 * SELF_HIDDEN_M, SELF_HIDDEN_M)
+def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
+    unit, joints = cutout.cells_per_m, cutout.project(body.bones.positions)
+    down = normalize(joints[Joint.PELVIS] - joints[Joint.NECK], dim=0)
+    person, hair = cutout.alpha > 0.5, pieces.piece == Piece.HAIR
+    roots = joints[[arm[0] for arm in ARM_JOINTS]]
+    shoulders = find_shoulders(roots, down, person, unit)
+    arms = arms_of(body, cutout, pieces, shoulders)
+    held = [_held(cutout, pieces, side) for side in range(2)]
 
-        front, real = _pictures(piece, own, None if flat else mesh, cutout, labels)
-        if flat and not (front[..., 3] > 0.01).any():  # a speck, which its own soft edge swallows
-            if piece in LOAD_PIECES:
-                continue
-            flat, (front, real) = False, _pictures(piece, own, mesh, cutout, labels)
-        loose = (front[..., 3] > 0.01) & (flat | ~grow(mesh.covered, -3))
-        nodes, card_faces, anchor = _card(
-            body, cutout, labels, loose, shown if len(shown) else faces, flat
-        )
-        used, mesh_faces = (faces[:0] if flat else faces).unique(return_inverse=True)
-        vertices = torch.cat([used, sum(map(len, places)) + torch.arange(len(nodes))])
-        anchors.append(anchor)
-        places.append(nodes)
-        back = far_side(body, labels, cutout, front) if piece == Piece.TRUNK else front
-        layers[piece] = Layer(
-            piece, vertices, mesh_faces, card_faces + len(used), front, back, real
-        )
-
-    for piece in (*ARM_PIECES, Piece.LEFT_LEG, Piece.RIGHT_LEG):
-        layers[piece] = _from_the_other_side(body, labels, layers, piece, meshes[piece])
-    cards = body.outfit.points[torch.cat(anchors[1:])]
-    points = Points.joined(
-        [body.outfit.points, pinned(cards, torch.cat(places[1:]), body.shape, body.bones)]
+    frame = Frame.upright(down, cutout.grid.size)
+    chart = Chart.at(frame.to_cells(centres(frame.size)), cutout)
+    drawn = _drawn_by([layer for arm in arms for layer in (arm.ribbon.layer, arm.seen_tip.layer)], frame)
+    piece = chart.take(pieces.piece)
+    taken = (among(piece, ARM_PIECES) & drawn) | among(piece, (Piece.HAIR, *HELD_PIECES))
+    outline = body.observation.outline
+    in_front = look_up(outline.in_front, outline.grid.to_cells(cutout.grid.to_px(chart.places)))
+    texels = frame.to_texels(cutout.project(body.vertices))
+    bare = rasterise(texels, body.vertices[:, 2], bare_faces(body), frame.size).covered
+    neck_row = float(frame.to_texels(joints[Joint.NECK].lerp(joints[Joint.HEAD], 0.5))[1])
+    own_hair = chart.take(hair & person)
+    view = TrunkView(
+        chart, chart.take(pieces.items), ~taken, own_hair, in_front & bare, bare, neck_row, unit
     )
-    in_view = torch.cat([in_view, torch.ones(len(cards.template))])
-    cells = cutout.grid.to_cells(body.camera.project(torch.cat(places)))
-    beside_arm = torch.stack(
-        [look_up(_border(side, labels, cutout), cells) for side in range(2)], 1
+    whole, seen, items = trunk_pictures(view, shoulders)
+    hair_pictures = _hair(view, piece)
+
+    lattice = Nodes.over(frame, unit)
+    texels = _reflected(lattice.texels, frame)
+    on_head = lattice.texels[..., 1] < neck_row
+    solid = (sample(whole, texels)[..., 3] > 0.5) | (look_up(own_hair, texels) & on_head)
+    hips_row = frame.to_texels(joints[Joint.PELVIS])[1]
+    skirt = among(look_up(items, texels), (Item.COAT, Item.DRESS, Item.SKIRT)) & solid
+    form = form_of(body, cutout, lattice, solid, skirt & (lattice.texels[..., 1] > hips_row))
+    trunk, hair_layer = (
+        _on_lattice(form, texels, *pictures) for pictures in ((whole, seen), hair_pictures)
     )
-    hidden = hidden_surface(body, labels, cutout, torch.cat(anchors), torch.cat(places))
-    return Layers(
-        tuple(layers.values()),
-        points,
-        torch.cat(anchors),
-        torch.cat(places),
-        in_view,
-        beside_arm,
-        hidden,
+    arms = [_against(arm, whole[..., 3] > 0.5, frame, unit) for arm in arms]
+    return Layers(body, cutout, pieces, form, trunk, items, hair_layer, shoulders, arms, held)
+
+
+def _against(arm: Extremity, trunk: Tensor, frame: Frame, unit: float) -> Extremity:
+    """The arm, with how it lies to the bool outline of the completed trunk."""
+    depth_m, ribbon, hand = depth_in(trunk) / unit, arm.ribbon, arm.seen_tip.layer
+
+    def lying(layer: Layer) -> Tensor:
+        """For each vertex: whether it is in view, and well over the trunk."""
+        shown = look_up(layer.seen[..., 2], layer.texels) > 0.5
+        return shown & (look_up(depth_m, frame.to_texels(layer.places)) > ON_TRUNK_M)
+
+    rows = lying(ribbon.layer).view_as(ribbon.across).float().mean(1)
+    upper = (ribbon.along_m > 0.13) & (ribbon.along_m < ribbon.lengths_m[0])
+    lower = rows[ribbon.along_m > ribbon.lengths_m[0]].mean() > 0.08 or lying(hand).sum() > 20
+    touching = ramp(look_up(depth_m, frame.to_texels(ribbon.joints)), *TOUCHING_M)
+    touching[1] *= touching[2] * ramp(look_up(depth_m, frame.to_texels(ribbon.joints[1])), -0.02, 0.02)
+    lies = torch.tensor([bool(rows[upper].mean() > 0.2), bool(lower)])
+    return replace(arm, touching=touching, lies_on_trunk=lies)
+
+
+def _reflected(texels: Tensor, frame: Frame) -> Tensor:
+    """Past the photo's edge, a person whom it cuts carries on as their mirror image."""
+    size = torch.tensor(frame.size)
+    return size - (size - texels.abs()).abs()
+
+
+def _drawn_by(layers: list[Layer], frame: Frame) -> Tensor:
+    """Bool: where any of the layers shows the photo."""
+    drawn = torch.zeros(frame.size[::-1], dtype=torch.bool)
+    for layer in layers:
+        shown = sample(layer.seen, layer.texels[None], 0)[0, :, 1]
+        places = frame.to_texels(layer.places)
+        fragments = rasterise(places, 2 - shown, layer.faces, frame.size)
+        drawn |= sample(layer.seen, fragments.interpolate(layer.texels), 0)[..., 1] > 0.5
+    return grow(drawn, 2)
+
+
+def _on_lattice(form: Form, texels: Tensor, whole: Tensor, seen: Tensor) -> Layer:
+    lattice, unit = form.lattice, form.lattice.step
+    shown = grow((seen[..., 0] > 0) | (whole[..., 3] > 0), 2 * unit)
+    # The cutout has a margin, so only a side that the photo's edge cuts has anything to reflect.
+    size = torch.tensor(lattice.frame.size)
+    at_edge = look_up(seen[..., 0] > 0, lattice.texels.clamp(torch.zeros(2), size))
+    within = (texels - lattice.texels).abs().amax(-1) < 1.5 * unit
+    used = look_up(shown, texels) & (within | (max_pool2d(at_edge[None].float(), 7, 1, 3)[0] > 0))
+    faces = grid_faces(torch.arange(used.numel()).view_as(used))
+    return Layer(
+        texels.flatten(0, 1),
+        lattice.places.flatten(0, 1),
+        faces[used.flatten()[faces].all(1)],
+        (form.thickness + form.relief).flatten(),
+        form.parts.flatten(),
+        whole,
+        seen,
     )
 
 
-def _border(side: int, labels: Labels, cutout: Cutout) -> Tensor:
-    person = cutout.small[..., 3] > 0.5
-    arm = person & among(labels.piece, (ARM_PIECES[side], HAND_PIECES[side]))
-    behind = (
-        person & ~labels.head & among(labels.piece, (Piece.TRUNK, Piece.LEFT_LEG, Piece.RIGHT_LEG))
-    )
-    apart_m = torch.maximum(distance_to(arm), distance_to(behind)) / cutout.cells_per_m
-    return ramp(apart_m, 1.5 * BORDER_M, BORDER_M)
+def _hair(view: TrunkView, piece: Tensor) -> tuple[Tensor, Tensor]:
+    """`Layer.whole` and `Layer.seen` of the hair, which carries on behind a hand."""
+    chart, unit, own = view.chart, view.unit, piece == Piece.HAIR
+    arms = among(piece, (*ARM_PIECES, *HELD_PIECES)) & (chart.alpha > 0.5)
+    behind = arms & grow(grow(view.hair, 0.05 * unit), -0.05 * unit)
+    opacity = chart.alpha * ramp(blur((own | behind).float(), max(0.002 * unit, 0.8)), 0.2, 0.8)
+    colour, real = chart.colour, torch.ones_like(opacity)
+    if behind.any():
+        known = view.hair & ~grow(behind, 2)
+        real = ramp(distance_to(behind), 1, 3)
+        colour = torch.lerp(spread(colour, known.float()), colour, real[..., None])
+    seen = seen_shares(chart, own & (chart.alpha > 0), real, opacity)
+    return torch.cat([colour, opacity[..., None]], -1), seen
 
 
-def _joints(piece: Piece, share: Tensor, labels: Labels, unit: float) -> Tensor:
-    """The pixels at a shoulder, hip or wrist, which this piece has in common with its neighbour."""
-    if piece in HAND_PIECES:
-        arm = labels.piece == ARM_PIECES[HAND_PIECES.index(piece)]
-        return arm & grow(labels.piece == piece, 0.015 * unit) & grow(share > 0.05, 0.02 * unit)
-    unrelated = labels.piece >= Piece.LEFT_HAND
-    if piece in ARM_PIECES:
-        unrelated = (
-            unrelated & (labels.piece != HAND_PIECES[ARM_PIECES.index(piece)])
-        ) | labels.hair
-    joint = (share > 0.6 * SHARED) & (share < 1 - 0.6 * SHARED) & ~unrelated
-    return joint | (grow(joint, 0.01 * unit) & ~labels.front.covered)
-
-
-def _card(
-    body: Body, cutout: Cutout, labels: Labels, loose: Tensor, faces: Tensor, flat: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """A lattice over the `loose` pixels: its (N, 3) nodes, its faces and each node's vertex."""
-    lattice = lattice_over(grow(loose, 2), max(round(CARD_STEP_M * cutout.cells_per_m), 2))
-    candidates = faces.unique()
-    _, nearest = KDTree(labels.cells[candidates].numpy()).query(lattice.nodes.numpy())
-    anchor = candidates[torch.from_numpy(nearest)]
-    depth = body.vertices[anchor, 2]
-    if flat:  # it is in view, so it is in front of whatever the mesh has there
-        over = look_up(labels.front.depth, lattice.nodes).clamp(max=float(depth.mean()))
-        depth = (over.quantile(0.2) - 0.02).expand_as(depth)
-    return body.camera.unproject(cutout.grid.to_px(lattice.nodes), depth), lattice.faces, anchor
-
-
-def _pictures(
-    piece: Piece, own: Tensor, mesh: Fragments | None, cutout: Cutout, labels: Labels
-) -> tuple[Tensor, Tensor]:
-    """A piece's colour and opacity, continued behind the others, and where the photo shows it."""
-    unit, present = cutout.cells_per_m, cutout.small[..., 3] > 0
-    extent = own & present if mesh is None else (own & present) | mesh.covered
-    box = Box.of_mask(extent).grown(round(0.05 * unit) + 2) & Box.of_image(own)
-    if not extent.any():
-        box = Box.of_image(own)
-    window, own, present = box.slices, own[box.slices], present[box.slices]
-    colour, alpha = cutout.small[window][..., :3].contiguous(), cutout.small[window][..., 3]
-    share = ramp(guided(colour, blur(own.float(), 0.8), 2, 1e-3), 0.3, 0.7)
-    share = torch.where(grow(present & ~own, 3), share, own.float())
-    opacity, real = alpha * share, share
-    if mesh is not None:
-        # Where the mesh runs on behind another piece, that piece's edge and shade are not ours.
-        foreign = ~own & (alpha > 0.5)
-        over = labels.front.depth[window] < mesh.depth[window] + 0.02
-        over = foreign & mesh.covered[window] & (over | (labels.piece[window] >= Piece.LEFT_HAND))
-        if piece in ARM_PIECES:  # an arm's own outline is better known than the mesh's
-            over = grow(grow(over, -0.012 * unit), 0.014 * unit) & over
-        solid = mesh.covered[window]
-        if piece == Piece.TRUNK:  # hair carries on behind a hand
-            mass = foreign & grow(grow(labels.hair[window], HAIR_GAP_M * unit), -HAIR_GAP_M * unit)
-            over, solid = over | mass, solid | mass
-        clear = distance_to(over)
-        reach = max(SHADE_M * unit, 2.5)
-        real = own * ramp(clear, 0.6 * reach, 1.2 * reach)
-        solid = blur((solid & (clear < reach)).float(), 0.7)
-        opacity = torch.maximum(opacity, solid * torch.maximum(alpha, over.float()))
-        # It reaches under an arm, or a crack would open.
-        if piece not in (*ARM_PIECES, *HAND_PIECES):
-            arms = among(labels.piece[window], (*ARM_PIECES, *HAND_PIECES))
-            under = ramp(blur(grow(own & (alpha > 0.5), TUCK_M * unit + 1).float(), 1.0), 0.3, 0.7)
-            opacity = torch.maximum(opacity, under * alpha * grow(arms & present, 2))
-
-    # The outline's last pixels are tinged by the background, which a turn would smear out wide.
-    inner = ramp(distance_to(alpha < 0.9), 0.5, max(RIM_M * unit, 1.5) + 0.5)
-    known = (real > 0.95) & (inner == 1)
-    known = known if known.sum() > 20 else (real > 0.5) & (alpha > 0.5)
-    guess = spread(colour, known.float())
-    wanted = (real < 1) & (opacity > 0.3) & (alpha > 0.5)
-    regions = [(wanted, known)]
-    if piece == Piece.TRUNK:  # hidden surface stays dressed, and the head stays a head
-        hair = labels.hair[window]
-        head = labels.head[window] | grow(grow(hair, HAIR_GAP_M * unit), -HAIR_GAP_M * unit)
-        if (hair & (alpha > 0.9)).any():  # a thin rim of hair must not take the forehead's colour
-            tone = spread(
-                colour,
-                hair * ramp(alpha, 0.9, 1) * (colour - labels.skin).norm(dim=-1).clamp(max=1) ** 2,
-            )
-            nearer_hair = distance_to(hair) <= distance_to(known & ~hair)
-            guess = torch.where((nearer_hair & ~known)[..., None], tone, guess)
-        # Cloth of a colour near the skin's passes for it in specks, which leave no patch whole.
-        bare = bare_skin(colour, labels.skin, known & ~head)
-        solid_skin = grow(grow(bare, -SPECK_M * unit), 2.5 * SPECK_M * unit)
-        bare &= solid_skin | grow(labels.head[window], NECKLINE_M * unit)
-        garment = known & ~head & ~bare
-        garment = garment if garment.sum() > 0.25 * (known & ~head).sum() else known & ~head
-        regions = [
-            (wanted & ~head, garment),
-            (wanted & head, known & (hair if (hair & known).sum() > 0.01 * unit**2 else head)),
-        ]
-    for hole, source in regions if mesh is not None else ():
-        if hole.sum() > 0.001 * unit**2 and source.any():
-            part = (Box.of_mask(hole).grown(round(0.15 * unit)) & Box.of_image(hole)).slices
-            part = part if source[part].sum() > hole.sum() else Box.of_image(hole).slices
-            gap = grow(hole[part], 3) & ~known[part]
-            filled = _cloth(colour[part], gap, source[part], unit)
-            guess[part] = torch.where(gap[..., None], filled, guess[part])
-    pure = real * inner
-    front = torch.cat([torch.lerp(guess, colour, pure[..., None]), opacity[..., None]], -1)
-    outside = Box.of_image(cutout.small).relative_to(box)
-    front = cut(front, outside).clone()
-    front[..., 3] = cut(opacity, outside, 0)
-    return front, cut(torch.stack([real, pure], -1), outside, 0).contiguous()
-
-
-def _cloth(colour: Tensor, hole: Tensor, source: Tensor, unit: float) -> Tensor:
-    """`fill`, enlarged for a small person, on whom one patch would be wider than a lapel."""
-    size = Box.of_image(hole).size
-    fine = Grid.over(Box.of_image(hole), max(round(FILL_CELLS_PER_M / unit), 1))
-    masks = (fine.take(mask.float()) > 0.5 for mask in (hole, source))
-    return resize(fill(fine.take(colour.contiguous()), *masks).image, size)
-
-
-def _from_the_other_side(
-    body: Body, labels: Labels, layers: dict[Piece, Layer], piece: Piece, mesh: Fragments
-) -> Layer:
-    """A limb that the photo hides takes its twin's colours or, failing that, the trunk's."""
-    layer, twin = layers[piece], layers[Piece[other_side(piece.name)]]
-    seen = float((layer.real[..., 0] * mesh.covered).sum()) / max(len(mesh.pixels), 1)
-    if seen > MOSTLY_SEEN:
-        return layer
-    mirror = torch.cat([body.model.mirror, torch.arange(len(body.model.mirror), len(labels.cells))])
-    places = mesh.interpolate(labels.cells[mirror])
-    lacking = (1 - blur(layer.real[..., 0], 2) * 2).clamp(0, 1) * mesh.covered
-    borrowed = sample(twin.real[..., 0].contiguous(), places, 0) * lacking
-    colour = torch.lerp(
-        layer.front[..., :3], sample(twin.front, places)[..., :3], borrowed[..., None]
-    )
-    known = (layer.real[..., 0] * layer.front[..., 3] + borrowed).clamp(0, 1)
-    if known.sum() < 0.03 * len(mesh.pixels) + 1:
-        colour = layers[Piece.TRUNK].back[..., :3]
-    elif seen < 0.05:
-        colour = spread(colour, known)
-    front = torch.cat([colour, layer.front[..., 3:]], -1)
-    return replace(layer, front=front, back=front)
+def _held(cutout: Cutout, pieces: Pieces, side: int) -> Layer | None:
+    """What one hand carries, which carries on behind the fingers."""
+    unit, own = cutout.cells_per_m, (pieces.piece == HELD_PIECES[side]) & (cutout.alpha > 0.05)
+    if not (own & (cutout.alpha > 0.5)).any():
+        return None
+    corners = centres(cutout.grid.size)[own].aminmax(dim=0)
+    low, high = corners.min.floor() - 6, corners.max.ceil() + 6
+    width, height = (high - low).long().tolist()
+    chart = Chart.at(centres((width, height)) + low, cutout)
+    own, piece = chart.take(own), chart.take(pieces.piece)
+    behind = grow(grow(own, 0.04 * unit), -0.04 * unit) & among(piece, ARM_PIECES)
+    others = (chart.alpha > 0.5) & ~own & ~behind
+    opacity = chart.alpha * smooth_outline(grow(own | behind, 2) & ~others, 0.002 * unit)
+    pure = own & (distance_to((chart.alpha > 0.5) & ~own) > 0.002 * unit + 1)
+    pure = pure if pure.any() else own
+    real = ramp(blur(pure.float(), 0.7), 0.4, 0.9) * pure
+    colour = torch.lerp(spread(chart.colour, pure.float()), chart.colour, real[..., None])
+    whole, seen = torch.cat([colour, opacity[..., None]], -1), seen_shares(chart, own, real, opacity)
+    return tip_layer(whole, seen, chart.places, (Part.LEFT_HAND, Part.RIGHT_HAND)[side], unit)

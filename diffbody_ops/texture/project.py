@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,11 +11,10 @@ from torch import Tensor
 from ..core.box import Box
 from ..core.errors import DiffBodyError
 from ..fitting.body import Body
-from ..fitting.skirt import USUAL_HEM
 from .avatar import Avatar, Texture
+from .corrections import corrected
 from .cutout import cut_out
-from .labels import label
-from .loads import carried_things
+from .pieces import find_pieces
 from .plate import clean_plate
 
 GARMENTS = ("auto", "trousers", "skirt")
@@ -36,10 +35,12 @@ def project_texture(
     background: Tensor | None = None,
     carried: Tensor | None = None,
     step: Callable[[], None] = lambda: None,
+    items: Tensor | None = None,
 ) -> Avatar:
     """Args:
     background: the same view without the person.
     carried: an (H, W) mask of the things that they hold, in place of those that we find.
+    items: an (H, W) map of `Item`s, in place of the parser's.
     """
     frame = Box.of_image(body.photo)
     if background is not None and Box.of_image(background) != frame:
@@ -48,17 +49,14 @@ def project_texture(
             f"The clean background is {width} x {height}, and the photo {frame.width} x "
             f"{frame.height}. Give the same view at the same size."
         )
-    hem = {"auto": body.hem, "trousers": None, "skirt": body.hem or USUAL_HEM}[settings.garment]
-    if hem != body.hem:
-        body = replace(body, hem=hem)
-    matte, loads = carried_things(body, carried if carried is not None and carried.any() else None)
+    carried = carried if carried is not None and carried.any() else None
+    body = corrected(body, items, settings.garment, carried)
+    matte = body.matte
     cutout = cut_out(body, matte)
     step()
-    outline = body.observation.outline
-    loads = torch.stack([cutout.grid.take_from(outline.grid, load.float(), 0) for load in loads])
-    labels = label(body, cutout, loads > 0.3)
+    pieces = find_pieces(body, cutout, carried)
     step()
     plate = clean_plate(body, matte, background)
     step()
-    texture = Texture(body, cutout, labels, plate, settings.projection)
+    texture = Texture(body, cutout, pieces, plate, settings.projection)
     return Avatar(texture, body.shape, body.pose, body.pose, frame)

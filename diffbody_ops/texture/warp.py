@@ -12,88 +12,93 @@ import numpy as np
 import torch
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..body.skeleton import Joint, Part
-from ..core.pixels import blur, depth_in, distance_to, grow, inside, look_up, ramp
+from ..core.pixels import depth_in, grow, inside, look_up, ramp
+from ..core.raster import facing_camera, vertex_normals
 from ..fitting.body import Body
-from ..fitting.surface import FEET, among, factorised, laplacian
+from ..fitting.surface import ARMS, FEET, HANDS, LEGS, factorised, laplacian, surface_of
+from ..perception.items import Item, among, trait
 from .cutout import Cutout
-from .labels import LOAD_PIECES, Labels, Piece
 from .lattice import Lattice, lattice_over
+from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
 from .plate import Plate
 
 STEP_M = 0.014
 # Stiffer hides the body's contours under the clothes; softer lets print wobble with them.
-STIFFNESS = 6.0
-# Hands move whole, and so does whatever is this near them, such as a phone between the two.
-GRIP_M, GRIP_STIFFNESS = 0.03, 1500.0
-RIGID = 60.0  # how much closer the head, feet and loads follow the body than cloth does
+STIFFNESS = 4.0
+GRIP_STIFFNESS = 300.0  # hands move whole, and so does whatever they hold
+RIGID = 60.0  # how much closer the head, feet and held things follow the body than cloth does
+# A garment's outline follows the body's. Within it, cloth spans the body's forms more than it
+# follows them.
+RIM_M, INNER = 0.03, 0.04
+NEIGHBOURS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Warp:
     lattice: Lattice  # in the cutout's cells
     depth: Tensor  # (N,) cells inside the person: where the sheet folds, the deeper node is on top
-    _pull: sparse.sparray  # from the outfit's vertices to the nodes
+    anchors: Tensor  # (N, NEIGHBOURS) the body's vertices under each node
+    trunk: Tensor  # (N,) bool: on the trunk or the legs
+    _weights: Tensor
     _solver: SuperLU
 
     def follow(self, motion: Tensor) -> Tensor:
-        """(N, 2) motion of the nodes for (V, 2) motion of the outfit's vertices."""
-        return torch.from_numpy(self._solver.solve(self._pull @ motion.double().numpy())).float()
+        """(N, 2) motion of the nodes for (V, 2) motion of the body's vertices."""
+        pulls = motion[self.anchors].mean(1) * self._weights[:, None]
+        return torch.from_numpy(self._solver.solve(pulls.double().numpy())).float()
 
 
-def build_warp(body: Body, cutout: Cutout, labels: Labels, plate: Plate) -> Warp:
-    unit, alpha, front = cutout.cells_per_m, cutout.small[..., 3], labels.front
+def build_warp(body: Body, cutout: Cutout, pieces: Pieces, plate: Plate) -> Warp:
+    unit, alpha = cutout.cells_per_m, cutout.alpha
     lattice = lattice_over(
         cutout.grid.take_from(plate.grid, plate.hole, 0) > 0, max(round(STEP_M * unit), 2)
     )
     nodes, count = lattice.nodes, len(lattice.nodes)
-    fragment = look_up(front.scatter(torch.arange(len(front.pixels)), -1), nodes)
-    corners, shares = front.corners[fragment], front.barycentrics[fragment]
-    piece, parts = look_up(labels.piece, nodes), body.outfit.parts[corners[:, 0]]
+    piece, items = look_up(pieces.piece, nodes), look_up(pieces.items, nodes)
+    anchors = _anchors(body, cutout, nodes, piece, items)
+    parts, on_arm = body.model.parts[anchors[:, 0]], among(piece, ARM_PIECES)
+    held = among(piece, HELD_PIECES)
 
-    # The mesh is trusted where it agrees with the photo on the piece, and less so near a step in
-    # depth, whose two sides move apart: the sheet spreads that over the surface behind.
-    agrees = labels.weights[corners[:, 0]].gather(
-        1, piece.clamp(max=labels.weights.shape[1] - 1)[:, None]
-    )
-    weight = (
-        (fragment >= 0)
-        * (agrees[:, 0] > 0.2)
-        * look_up(alpha, nodes)
-        * inside(nodes, cutout.grid.size)
-    )
-    depth = front.scatter(front.depths, float(front.depths.max()))
-    behind = front.covered & (depth - blur(depth, 0.01 * unit) > 0.015)
-    weight = weight * (0.03 + 0.97 * ramp(look_up(distance_to(behind), nodes), 0, 0.04 * unit))
-    weight = weight * torch.where(among(parts, (Part.HEAD, *FEET)), RIGID, 1.0)
-    for load, wrist in zip(LOAD_PIECES, (Joint.LEFT_WRIST, Joint.RIGHT_WRIST), strict=True):
-        held = piece == load
-        corners[held], shares[held], weight[held] = (
-            body.outfit.points.weights[:, wrist].argmax(),
-            1 / 3,
-            RIGID,
-        )
+    core = (alpha > 0.5) & ~among(pieces.piece, (*ARM_PIECES, *HELD_PIECES))
+    depth = look_up(depth_in(alpha > 0.5), nodes)
+    rim = ramp(look_up(depth_in(core), nodes) / unit, RIM_M, RIM_M / 3)
+    weights = torch.where(on_arm | (items == Item.SKIN), 1.0, INNER + (1 - INNER) * rim)
+    weights = torch.where(among(parts, (Part.HEAD, *FEET)) | held, RIGID, weights)
+    weights = weights * look_up(alpha, nodes) * inside(nodes, cutout.grid.size) + 1e-5
 
-    # A wisp that touches nothing else follows the nearest vertex.
-    weight = weight + 1e-5
-    loose = (fragment < 0) & (weight < 1)
-    stride = torch.arange(0, len(labels.cells), 8)
-    corners[loose] = stride[torch.cdist(nodes[loose], labels.cells[stride]).min(1).indices][:, None]
-    rows = np.repeat(np.arange(count), 3)
-    pull = sparse.csr_array(
-        ((shares * weight[:, None]).flatten().double().numpy(), (rows, corners.flatten().numpy())),
-        (count, len(labels.cells)),
-    )
-    hands = labels.piece * (alpha > 0.5) >= Piece.LEFT_HAND
-    hands |= grow(hands, GRIP_M * unit) & ~labels.head
-    system = sparse.diags_array(weight.double().numpy()) + STIFFNESS * _bending(
-        lattice.index, count
-    )
+    rigid = held | (on_arm & among(parts, HANDS)) | (items == Item.CARRIED)
+    rigid &= look_up(grow(alpha > 0.5, STEP_M * unit), nodes)
     edges = torch.cat([lattice.faces[::2, :2], lattice.faces[::2, 1:]])
-    system = system + GRIP_STIFFNESS * laplacian(edges[look_up(hands, nodes)[edges].all(1)], count)
-    return Warp(lattice, look_up(depth_in(alpha > 0.5), nodes), pull, factorised(system))
+    system = sparse.diags_array(weights.double().numpy()) + STIFFNESS * _bending(lattice.index, count)
+    system = system + GRIP_STIFFNESS * laplacian(edges[rigid[edges].all(1)], count)
+    trunk = (piece == Piece.CORE) & (items != Item.CARRIED)
+    return Warp(lattice, depth, anchors, trunk, weights, factorised(system))
+
+
+def _anchors(body: Body, cutout: Cutout, nodes: Tensor, piece: Tensor, items: Tensor) -> Tensor:
+    """The nearest vertices of each node's own limb. Loose cloth keeps its distance from them."""
+    model, surface = body.model, surface_of(body.model)
+    cells, front = cutout.project(body.vertices), torch.zeros(len(body.vertices), dtype=torch.bool)
+    front[model.faces[facing_camera(cells, model.faces)]] = True
+    core = front & ~among(surface.limbs, ARMS)
+    # A skirt or a coat hangs from the outside of the hips and thighs, and knows nothing of shins.
+    outward = vertex_normals(model.surface.template, model.faces)[:, 0] * model.surface.template[:, 0].sign()
+    hung = core & (~among(surface.limbs, LEGS) | ((surface.leg_level < 0.55) & (outward > -0.1)))
+    hangs = among(items, (Item.COAT, Item.DRESS, Item.SKIRT)) & ~trait(items, "on_legs")
+    wrists = model.surface.weights[:, [Joint.LEFT_WRIST, Joint.RIGHT_WRIST]].T > 0.9
+    groups = [(torch.ones_like(hangs), core), (hangs, hung)]
+    groups += [(piece == arm, front & (surface.limbs == arm)) for arm in ARM_PIECES]
+    groups += [(piece == held, wrist) for held, wrist in zip(HELD_PIECES, wrists, strict=True)]
+    anchors = torch.zeros(len(nodes), NEIGHBOURS, dtype=torch.long)
+    for chosen, vertices in groups:
+        index = vertices.nonzero()[:, 0]
+        _, nearest = KDTree(cells[index].numpy()).query(nodes[chosen].numpy(), NEIGHBOURS)
+        anchors[chosen] = index[torch.from_numpy(nearest)]
+    return anchors
 
 
 def _bending(index: Tensor, count: int) -> sparse.sparray:

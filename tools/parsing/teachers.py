@@ -100,7 +100,7 @@ def sex_teacher(models: Models) -> Callable[[Tensor, Keypoints], float]:
     embedder = load_clip(models, torch.device("cpu"))
 
     def teacher(photo: Tensor, person: Keypoints) -> float:
-        side = min(photo.shape[1], round(float(person.points[Point.LEFT_HIP, 1]) * 1.2))
+        side = min(photo.shape[1], round(0.62 * photo.shape[0]))  # down to the thighs
         x = min(max(int(person.points[Point.NECK, 0]) - side // 2, 0), photo.shape[1] - side)
         crop = resize(photo[:side, x : x + side].contiguous(), (embedder.side, embedder.side))
         return float((100 * embedder(crop.permute(2, 0, 1)[None]) @ texts.T).softmax(1)[0, 0])

@@ -1,0 +1,1 @@
+"""From an edited avatar to its scene: the layers, shaped and posed."""

@@ -1,0 +1,221 @@
+"""Lays each limb along its posed bones, in the picture's plane.
+
+A limb is round, so it looks the same from all sides: it always shows the side that the photo saw,
+at the width that the photo saw.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cosine_similarity, normalize
+
+from ..body.girths import limb_widths_m
+from ..body.skeleton import Joint
+from ..core.pixels import ramp
+from ..texture.curves import smoothed
+from ..texture.extremities import Extremity
+from ..texture.layer import Layer
+from ..texture.ribbon import across_of, angle_of, on_ribbon, turned, wrapped
+from ..texture.shoulder import Shoulder
+from .motion import Motion, Sheet
+from .placed import PARTED_M, Placed
+
+# As a bone turns against the trunk from the first angle to the second, it stops being the photo's
+# bone, slightly moved, and becomes the skeleton's.
+CHANGED_DEGREES = (4.0, 18.0)
+CLOTH_TURN = math.radians(32)  # how much of an arm's turn the cloth at its shoulder takes up
+SEAM_HOLDS_DEGREES = (45.0, 90.0)  # past these an arm leaves its seam, and turns as one piece
+ROOT_M, HIP_ROOT_M = (0.05, 0.17), (0.07, 0.24)  # where a limb goes from the trunk's motion to its own
+MOST_STICKING_M = 0.06  # how far a hand that lies on the trunk is carried along by it
+MOST_TIP_TURN = math.radians(65)
+TIP_BEND_M = (-0.005, 0.04)
+GRIP_M = 0.085  # from the wrist to the middle of a fist
+
+
+@dataclass(frozen=True, eq=False)
+class Bearing:
+    """Where a limb's joints go."""
+
+    joints: Tensor  # (3, 2) in cells
+    depths: Tensor  # (3,)
+    changed: float  # from 0 to 1
+
+    @property
+    def reposed(self) -> bool:
+        return self.changed > 0.5
+
+
+def bearing_of(limb: Extremity, base: Joint, motion: Motion, sheet: Sheet) -> Bearing:
+    """`base` is the bone of the trunk that the limb hangs on."""
+    layers, chain = motion.avatar.texture.layers, list(limb.ribbon.chain)
+    cutout, seen = layers.cutout, limb.ribbon.joints
+    before, after = motion.before.positions[chain], motion.after.positions[chain]
+    carried = motion.carried(before, base)
+    angles = cosine_similarity(after.diff(dim=0), carried.diff(dim=0)).clamp(-1, 1).acos()
+    changed = ramp(angles.rad2deg(), *CHANGED_DEGREES).cummax(0).values
+    changed = torch.cat([torch.zeros(1), changed])[:, None]
+
+    on_trunk = layers.form.lattice.follow(sheet.cells, seen)
+    own = motion.reshaped(seen) + cutout.project(after) - cutout.project(before)
+    stuck = on_trunk + cutout.project(after) - cutout.project(carried) - own
+    most = MOST_STICKING_M * cutout.cells_per_m
+    stuck = stuck * (most / stuck.norm(dim=1, keepdim=True).clamp_min(1e-6)).clamp(max=1)
+    root_error = on_trunk[0] - own[0]
+    touching = limb.touching[:, None] * (not motion.far)
+    nudged = own + torch.lerp(root_error * torch.tensor([[1], [0.5], [0]]), stuck, touching)
+    exact = cutout.project(after)
+    exact = exact + (on_trunk[0] - exact[0]) * torch.tensor([[1], [0.4], [0]])
+    joints = torch.lerp(nudged, exact, torch.ones(1) if motion.far else changed)
+    joints[0] = on_trunk[0]
+    return Bearing(joints, after[:, 2], float(changed.max()))
+
+
+def swing_of(limb: Extremity, bearing: Bearing, motion: Motion, sheet: Sheet) -> Tensor:
+    """The clockwise angle by which a limb's first bone turns against the trunk at its root."""
+    root, next_joint, _ = limb.ribbon.joints
+    reach = 0.06 * motion.avatar.texture.cutout.cells_per_m * normalize(next_joint - root, dim=0)
+    lattice = motion.avatar.texture.layers.form.lattice
+    ends = lattice.follow(sheet.cells, torch.stack([root - reach, root + reach]))
+    return wrapped(angle_of(bearing.joints[1] - bearing.joints[0]) - angle_of(ends[1] - ends[0]))
+
+
+def cloth_turn(swing: Tensor) -> Tensor:
+    return CLOTH_TURN * (swing / CLOTH_TURN).tanh()
+
+
+def placed_ribbon(
+    limb: Extremity,
+    bearing: Bearing,
+    shoulder: Shoulder | None,
+    motion: Motion,
+    sheets: tuple[Sheet, Sheet],
+) -> Placed:
+    """`sheets` are the trunk without and with the turn of the cloth at the shoulders."""
+    avatar, ribbon = motion.avatar, limb.ribbon
+    body, unit = avatar.body, avatar.texture.cutout.cells_per_m
+    places, along_m = ribbon.layer.places.view(*ribbon.across.shape, 2), ribbon.along_m
+    lattice = avatar.texture.layers.form.lattice
+    plain, on_trunk = (lattice.follow(sheet.cells, places) for sheet in sheets)
+
+    depth = _along(bearing.depths, ribbon.lengths_m, along_m)
+    scale = _along(motion.before.positions[list(ribbon.chain), 2], ribbon.lengths_m, along_m) / depth
+    if avatar.shape is not body.shape:
+        old, new = (limb_widths_m(body.model, s, ribbon.chain, along_m) for s in (body.shape, avatar.shape))
+        scale = scale * (1 + (new - old) * unit / (ribbon.across_whole[:, -2] - ribbon.across_whole[:, 1]))
+    scale = scale[:, None] * (-1 if motion.facing < 0 else 1)
+
+    rooted, turn = plain, swing_of(limb, bearing, motion, sheets[0])
+    if shoulder is not None:
+        beyond_m = float((shoulder.armpit - shoulder.pivot).norm()) / unit
+        share = torch.maximum(shoulder.share(places), ramp(along_m, beyond_m - 0.02, beyond_m + 0.06)[:, None])
+        lag = cloth_turn(turn) * ramp(turn.abs().rad2deg(), *SEAM_HOLDS_DEGREES[::-1])
+        rooted = bearing.joints[0] + turned(plain - bearing.joints[0], turn - lag * (1 - share))
+    own_share = ramp(along_m, *(HIP_ROOT_M if shoulder is None else ROOT_M))[:, None, None]
+    own_share = torch.ones(1) if motion.far else own_share * own_share * (3 - 2 * own_share)
+
+    def laid(across: Tensor) -> Tensor:
+        own = on_ribbon(bearing.joints, ribbon.lengths_m, along_m, across * scale, unit)
+        return torch.lerp(rooted, own, own_share)
+
+    slid_m = (laid(ribbon.across) - on_trunk)[:, 1:-1].norm(dim=-1).mean(1) / unit
+    parted = smoothed(ramp(slid_m, *PARTED_M), 2.0)
+    parted = parted.clamp_min(bearing.changed * ramp(along_m, 0.05, 0.15)).clamp_min(motion.far)
+    across = ribbon.across.lerp(ribbon.across_whole, parted[:, None])
+    across = across.lerp(ribbon.across_relaxed, bearing.changed * parted[:, None])
+    cells = torch.lerp(on_trunk, laid(across), parted[:, None, None])
+
+    def each(rows: Tensor) -> Tensor:
+        return rows.repeat_interleave(across.shape[1])
+
+    tucked = torch.full_like(depth, not (bearing.reposed or motion.far))
+    layer = ribbon.layer
+    return Placed(layer, layer.faces, cells.flatten(0, 1), each(depth), each(0 * depth), each(parted), each(tucked))
+
+
+def _along(values: Tensor, lengths_m: Tensor, along_m: Tensor) -> Tensor:
+    """(3,) values at the joints, for each row."""
+    first, second = ramp(along_m, 0, float(lengths_m[0])), ramp(along_m - lengths_m[0], 0, float(lengths_m[1]))
+    return values[0] + first * (values[1] - values[0]) + second * (values[2] - values[1])
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedTip:
+    placed: Placed
+    grip: Tensor  # (2,) where a hand holds things
+    turn: Tensor  # clockwise radians from how the photo has it
+
+
+def placed_tip(
+    limb: Extremity, bearing: Bearing, ribbon: Placed, end: Joint | None, motion: Motion, sheet: Sheet
+) -> PlacedTip:
+    """A hand points at the joint `end`. A foot, which has none, turns as its bone does."""
+    layers, rows = motion.avatar.texture.layers, limb.ribbon
+    cutout, unit, joint = layers.cutout, layers.cutout.cells_per_m, rows.chain[2]
+    whole = bearing.reposed or motion.far
+    tip, flip = limb.tip if whole else limb.seen_tip, -1 if motion.facing < 0 else 1
+    last = int((rows.along_m - rows.lengths_m.sum() + 0.012).abs().argmin())
+    rim = ribbon.cells.view(*rows.across.shape, 2)[last, [1, -2]]
+    way = normalize(bearing.joints[2] - bearing.joints[1], dim=0)
+    onward = (rows.lengths_m.sum() - rows.along_m[last]) / rows.lengths_m[1]
+    origin = rim.mean(0) + onward * (bearing.joints[2] - bearing.joints[1])
+    aside = rows.across[last, [1, -2]].mean() if tip is limb.seen_tip else tip.aside
+    offsets = (tip.layer.texels - tip.joint - torch.tensor([aside, 0])) * torch.tensor([flip, 1])
+    offsets = offsets * motion.before.positions[joint, 2] / bearing.depths[2]
+
+    swing = wrapped(angle_of(way) - angle_of(rows.joints[2] - rows.joints[1]))
+    if end is None:
+        matrix = motion.turns[joint] @ torch.diag(torch.tensor([flip, 1.0, flip]))
+        bend = torch.atan2(-matrix[0, 1], matrix[1, 1].abs().clamp_min(0.3)) - swing
+        bend = bend * (not motion.far)
+    else:
+        hand = cutout.project(motion.after.positions[[joint, end]]).diff(dim=0)[0]
+        sure = ramp(hand.norm() / unit, 0.015, 0.05)
+        bend = bearing.changed * (sure * wrapped(angle_of(hand) - angle_of(way)) - flip * tip.bend)
+    bend = wrapped(bend).clamp(-MOST_TIP_TURN, MOST_TIP_TURN)
+    share = ramp(offsets.norm(dim=1) * offsets[:, 1].sign() / unit, *TIP_BEND_M)
+    share = torch.maximum(share, ramp(offsets[:, 0].abs() / unit, 0.035, 0.06))
+    frame = torch.stack([across_of(way), way])
+    cells = origin + turned(offsets, bend * share) @ frame
+
+    parted = ribbon.parted.view_as(rows.across)[last, 0].expand(len(cells))
+    if tip is limb.seen_tip:
+        on_trunk = layers.form.lattice.follow(sheet.cells, tip.layer.places)
+        slid = ramp((cells - on_trunk).norm(dim=1).mean() / unit, *PARTED_M) if len(cells) else 0
+        parted = torch.maximum(parted, slid * ramp(offsets[:, 1] / unit, -0.02, 0.04))
+        cells = torch.lerp(on_trunk, cells, parted[:, None])
+    grip = origin + turned(torch.tensor([0, GRIP_M * unit]), bend + flip * tip.bend) @ frame
+    placed = Placed(
+        tip.layer, tip.layer.faces, cells, bearing.depths[2].expand(len(cells)), 0 * parted, parted, ribbon.tucked[:1].expand(len(cells))
+    )
+    return PlacedTip(placed, grip, swing + bend)
+
+
+def placed_thing(
+    thing: Layer, limb: Extremity, bearing: Bearing, hand: PlacedTip, motion: Motion, sheet: Sheet
+) -> Placed:
+    """A thing stays upright and whole, and goes where the hand grips it."""
+    layers, (_, elbow, wrist) = motion.avatar.texture.layers, limb.ribbon.joints
+    unit, places = layers.cutout.cells_per_m, thing.places
+    way = turned(normalize(wrist - elbow, dim=0), torch.tensor(limb.seen_tip.bend))
+    grip, solid = wrist + GRIP_M * unit * way, places[thing.thickness_m > 0]
+    solid = solid if len(solid) else places
+    apart_m = (solid - grip).norm(dim=1) / unit
+    if bearing.reposed and apart_m.min() > 0.04:  # it hung on the forearm, and slides to the hand
+        grip = solid[solid[:, 1] < solid[:, 1].min() + 0.03 * unit].mean(0)
+    in_hand = ramp((solid.mean(0) - grip).norm() / unit, 0.13, 0.07)
+    offsets = (places - grip) * torch.tensor([-1 if motion.facing < 0 else 1, 1])
+    cells = hand.grip + turned(offsets, hand.turn * in_hand * (motion.facing > 0))
+    on_trunk = layers.form.lattice.follow(sheet.cells, places)
+    parted = ramp((cells - on_trunk).norm(dim=1).mean() / unit, *PARTED_M).expand(len(cells))
+    first = replace(hand.placed, layer=thing, faces=thing.faces, parted=parted)
+    return replace(
+        first,
+        cells=torch.lerp(on_trunk, cells, parted[:, None]),
+        depth=bearing.depths[2].expand(len(cells)),
+        order=0 * parted,
+        tucked=1 - parted,
+    )

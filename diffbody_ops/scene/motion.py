@@ -1,0 +1,116 @@
+"""How the edit moves the skeleton, and through it the trunk."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..body.model import Bones
+from ..body.skeleton import BODY_JOINTS, Joint
+from ..core.pixels import blur, ramp
+from ..texture.avatar import Avatar
+from ..texture.form import COLLARS, Form
+from .reshape import shape_field
+
+# Up to this turn the trunk is the photo's own sheet, slid around an ellipse. Past it, the sheet's
+# far side would fold away, and it is closed into a solid.
+FAR_DEGREES = 48.0
+MOST_SLIDE = 0.42  # of the half width; at 0.5 the far rim has no width left
+STIFF_SHOULDER_M = (0.03, 0.13)  # a joint is no part of the chest's ellipse
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """From the photo's stance, on the edited shape, to the edited pose."""
+
+    avatar: Avatar
+    before: Bones
+    after: Bones
+
+    @classmethod
+    def of(cls, avatar: Avatar) -> Motion:
+        model, shape = avatar.body.model, avatar.shape
+        return cls(avatar, model.bones(shape, avatar.stance), model.bones(shape, avatar.pose))
+
+    @cached_property
+    def turns(self) -> Tensor:
+        return self.after.rotations @ self.before.rotations.mT
+
+    @cached_property
+    def shifts(self) -> Tensor:
+        return self.after.positions - (self.turns @ self.before.positions[..., None])[..., 0]
+
+    def carried(self, points: Tensor, joint: Joint) -> Tensor:
+        """(..., 3) points, moved as if they were fixed to one bone."""
+        return points @ self.turns[joint].T + self.shifts[joint]
+
+    def blended(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The (..., 3, 3) turns and (..., 3) shifts of points with these weights on the body."""
+        turns = (weights @ self.turns[BODY_JOINTS].flatten(1)).unflatten(-1, (3, 3))
+        return turns, weights @ self.shifts[BODY_JOINTS]
+
+    @cached_property
+    def facing(self) -> float:
+        """The cosine between the side of the chest that the photo saw, and the new line of sight."""
+        then, now = (normalize(b.positions[Joint.SPINE3], dim=0) for b in (self.before, self.after))
+        return float(self.turns[Joint.SPINE2] @ then @ now)
+
+    @property
+    def far(self) -> bool:
+        return self.facing < math.cos(math.radians(FAR_DEGREES))
+
+    @cached_property
+    def rest(self) -> Tensor:
+        """(rows, columns, 2) the form's nodes after the change of shape."""
+        lattice = self.avatar.texture.layers.form.lattice
+        places = lattice.places
+        return places + shape_field(self.avatar, places)
+
+    def reshaped(self, places: Tensor) -> Tensor:
+        return self.avatar.texture.layers.form.lattice.follow(self.rest, places)
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """The form's nodes in the edited pose."""
+
+    cells: Tensor  # (rows, columns, 2)
+    depth: Tensor
+
+
+def moved_sheet(motion: Motion, form: Form, *, shrugs: bool = True) -> Sheet:
+    """Skins the form's middle, and slides each cross-section's front around its ellipse.
+
+    The outline stays the outline, so a turn shows no invented surface. Without `shrugs`, the
+    collar bones have no effect.
+    """
+    cutout, weights = motion.avatar.texture.cutout, form.weights
+    if not shrugs:
+        weights = weights.clone()
+        weights[..., Joint.SPINE3] += weights[..., COLLARS].sum(-1)
+        weights[..., COLLARS] = 0
+    turns, shifts = motion.blended(weights)
+    middle = cutout.unproject(motion.rest, form.middle)
+    posed = (turns @ middle[..., None])[..., 0] + shifts
+    cells = cutout.project(posed)
+    if motion.far:
+        return Sheet(cells, posed[..., 2])
+
+    toward = (turns @ -normalize(middle, dim=-1)[..., None])[..., 0]
+    slide = (cutout.project(posed + 0.1 * toward) - cells) / (0.1 * cutout.cells_per_m)
+    along = blur(torch.gradient(cells, dim=1)[0].contiguous(), 2) / form.lattice.step
+    narrowed, ratio = along.norm(dim=-1, keepdim=True), form.roundness[..., None]
+    width = torch.hypot(narrowed, ratio * slide.norm(dim=-1, keepdim=True))
+    slide = ratio * slide
+    slide = slide * (MOST_SLIDE * width / slide.norm(dim=-1, keepdim=True).clamp_min(1e-6)).clamp(max=1)
+    pivots = torch.stack([one.pivot for one in motion.avatar.texture.layers.shoulders])
+    apart_m = (motion.rest[..., None, :] - pivots).norm(dim=-1).amin(-1) / cutout.cells_per_m
+    bulge_m = form.bulge * ramp(apart_m, *STIFF_SHOULDER_M)
+    change = normalize(along, dim=-1) * (width - narrowed) * form.aside[..., None]
+    change = change + slide * bulge_m[..., None]
+    return Sheet(cells + change * cutout.cells_per_m, posed[..., 2])

@@ -1,0 +1,178 @@
+"""The scene: every layer in the edited shape and pose. All outputs are drawn from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool2d
+
+from ..body.skeleton import ANKLES, KNUCKLES, Joint
+from ..core.pixels import blur, ramp
+from ..texture.avatar import Avatar
+from ..texture.extremities import Extremity
+from ..texture.form import STEP_M, Nodes
+from ..texture.layer import Layer
+from ..texture.layers import Layers
+from ..texture.ribbon import turned
+from . import placed as order
+from .limbs import (
+    Bearing,
+    bearing_of,
+    cloth_turn,
+    placed_ribbon,
+    placed_thing,
+    placed_tip,
+    swing_of,
+)
+from .motion import Motion, Sheet, moved_sheet
+from .placed import PARTED_M, Placed
+from .solids import turned_trunk
+
+STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
+SEAM_M = (0.01, 0.085)  # along an arm, where it comes out from behind the trunk's shoulder
+BEHIND_M = 0.07  # a limb this much further from the lens than the spine is behind the trunk
+NEIGHBOUR_M = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    motion: Motion
+    layers: list[Placed]  # the trunk is the first
+    sheet: Sheet  # the trunk's motion, everywhere
+    parted: Tensor  # on the form's lattice: where a layer has left its place
+    feet: Tensor  # (2, 2) how far each foot has moved, in cells
+
+
+@torch.no_grad()
+def scene_of(avatar: Avatar) -> Scene:
+    motion, layers = Motion.of(avatar), avatar.texture.layers
+    form, unit = layers.form, layers.cutout.cells_per_m
+    plain = moved_sheet(motion, form)
+    bearings = [bearing_of(arm, Joint.SPINE3, motion, plain) for arm in layers.arms]
+    sheet = plain if motion.far else _with_shoulders(layers, bearings, motion, plain)
+
+    arms = [_arm(side, bearings, motion, (plain, sheet)) for side in range(2)]
+    left = [_left_places(arm, limb, form.lattice) for arm, limb in zip(arms, layers.arms, strict=True)]
+    for side, bearing in enumerate(bearings):  # an arm is uncovered when the other one leaves it
+        if bearings[1 - side].reposed and not bearing.reposed:
+            arms[side] = [_uncovered(one, left[1 - side], form.lattice) for one in arms[side]]
+    legs = _legs(motion, (plain, sheet))
+    parted = torch.stack([*left, *(_left_places(leg, layers.legs[side], form.lattice) for side, leg in enumerate(legs))]).amax(0)
+
+    others = [one for limb in (*arms, *legs) for one in limb]
+    if motion.far:
+        trunk = [turned_trunk(motion)]
+    else:
+        hair = moved_sheet(motion, form, shrugs=False)
+        parted = torch.maximum(parted, ramp((hair.cells - sheet.cells).norm(dim=-1) / unit, *PARTED_M))
+        body = _on_sheet(layers.trunk_alone if legs else layers.trunk, sheet, order.TRUNK, parted)
+        trunk = [body, _on_sheet(layers.hair, hair, order.HAIR, parted)]
+    soles = layers.cutout.project(motion.avatar.body.bones.positions[ANKLES])
+    feet = form.lattice.follow(sheet.cells, soles) - soles
+    if legs:
+        seen = torch.stack([leg.ribbon.joints[2] for leg in layers.legs])
+        feet = torch.stack([bearing_of(leg, Joint.PELVIS, motion, plain).joints[2] for leg in layers.legs]) - seen
+    drawn = [one for one in (*trunk, *others) if len(one.faces)]
+    return Scene(motion, drawn, sheet, parted, feet)
+
+
+def _on_sheet(layer: Layer, sheet: Sheet, rank: float, parted: Tensor) -> Placed:
+    depth, parted = sheet.depth.flatten(), parted.flatten()
+    ranks = torch.full_like(depth, rank)
+    return Placed(layer, layer.faces, sheet.cells.flatten(0, 1), depth, ranks, parted, ramp(parted, 0.6, 0.3))
+
+
+def _with_shoulders(layers: Layers, bearings: list[Bearing], motion: Motion, plain: Sheet) -> Sheet:
+    """The cloth at each shoulder turns some of the way with its arm."""
+    cells, lattice = plain.cells, layers.form.lattice
+    places = lattice.places
+    for arm, shoulder, bearing in zip(layers.arms, layers.shoulders, bearings, strict=True):
+        near = (places - shoulder.pivot).norm(dim=-1) < 0.25 * shoulder.unit
+        within = ramp(shoulder.depth(places[near]) / shoulder.unit, -0.05, -0.015)
+        angles = torch.zeros(near.shape)
+        angles[near] = within * shoulder.share(places[near])
+        angles *= cloth_turn(swing_of(arm, bearing, motion, plain))
+        cells = bearing.joints[0] + turned(cells - bearing.joints[0], angles)
+    return Sheet(cells, plain.depth)
+
+
+def _arm(side: int, bearings: list[Bearing], motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[Placed]:
+    layers, bearing = motion.avatar.texture.layers, bearings[side]
+    arm, thing = layers.arms[side], layers.held[side]
+    ribbon = placed_ribbon(arm, bearing, layers.shoulders[side], motion, sheets)
+    hand = placed_tip(arm, bearing, ribbon, KNUCKLES[side], motion, sheets[1])
+    upper, lower = _arm_order(arm, bearing, motion)
+    lower -= 4 * bool(lower < 0 and bearing.depths[2] < bearings[1 - side].depths[2])
+    along_m = arm.ribbon.along_m.repeat_interleave(arm.ribbon.across.shape[1])
+    # From behind the trunk's share of the shoulder, the arm fades in over it.
+    emerging = ramp(along_m, *SEAM_M) * 1.2 - 0.6
+    ranks = torch.where(emerging < 0.6, -emerging, upper) if upper < 0 else upper + 0 * along_m
+    shadow = bearing.reposed and lower < 0
+    first, second = _halves(arm, ribbon)
+    parts = [
+        replace(first, order=ranks),
+        replace(second, order=lower - 1 + 0 * ranks, casts_shadow=shadow),
+        replace(hand.placed, order=hand.placed.order + lower, casts_shadow=shadow),
+    ]
+    if thing is not None:
+        held = placed_thing(thing, arm, bearing, hand, motion, sheets[1])
+        parts.append(replace(held, order=held.order + lower + 1, casts_shadow=shadow))
+    return parts
+
+
+def _halves(limb: Extremity, ribbon: Placed) -> tuple[Placed, Placed]:
+    """A limb's two bones are drawn apart, since one can lie over the other."""
+    rows = ribbon.faces[:, 0] // limb.ribbon.across.shape[1]
+    first = limb.ribbon.along_m[rows] < limb.ribbon.lengths_m[0]
+    return replace(ribbon, faces=ribbon.faces[first]), replace(ribbon, faces=ribbon.faces[~first])
+
+
+def _arm_order(arm: Extremity, bearing: Bearing, motion: Motion) -> tuple[float, float]:
+    """Of the upper arm, and of the forearm with its hand. What the photo shows outranks the fit."""
+    chain = list(arm.ribbon.chain)
+    then, now = (b.positions[chain, 2] - b.positions[Joint.SPINE2, 2] for b in (motion.before, motion.after))
+    if bearing.reposed or motion.far:
+        behind = torch.stack([now[:2].mean() > 1.5 * BEHIND_M, now[2] > BEHIND_M])
+    else:
+        behind = (((now - then)[1] > 0.4 * BEHIND_M) & ~arm.lies_on_trunk.any()).expand(2)
+    upper, lower = (order.BEHIND_TRUNK if one else order.BEFORE_TRUNK for one in behind)
+    at_face = bearing.depths[2] < motion.after.positions[Joint.HEAD, 2] - 0.12
+    return upper, order.BEFORE_HAIR if at_face and lower < 0 else lower - 1
+
+
+def _legs(motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[list[Placed]]:
+    joints = [Joint.LEFT_KNEE, Joint.RIGHT_KNEE, Joint.LEFT_ANKLE, Joint.RIGHT_ANKLE]
+    carried = motion.carried(motion.before.positions[joints], Joint.PELVIS)
+    if not motion.far and (motion.after.positions[joints] - carried).norm(dim=1).max() < STILL_LEGS_M:
+        return []
+    legs = motion.avatar.texture.layers.legs
+    bearings = [bearing_of(leg, Joint.PELVIS, motion, sheets[0]) for leg in legs]
+    placed = []
+    for leg, bearing, other in zip(legs, bearings, bearings[::-1], strict=True):
+        ribbon = placed_ribbon(leg, bearing, None, motion, sheets)
+        foot = placed_tip(leg, bearing, ribbon, None, motion, sheets[1]).placed
+        rank = 1.0 if bearing.depths[1:].sum() < other.depths[1:].sum() else 4.0
+        thigh, shin = _halves(leg, ribbon)
+        parts = ((thigh, 1), (shin, 0), (foot, 1))
+        placed.append([replace(one, order=one.order + rank + more, tucked=0 * one.tucked) for one, more in parts])
+    return placed
+
+
+def _left_places(parts: list[Placed], limb: Extremity, lattice: Nodes) -> Tensor:
+    """On the lattice: how far the limb that lay near each node has parted from it."""
+    columns, rows = lattice.size
+    field = torch.zeros(rows * columns)
+    for one in parts:
+        places = one.layer.places if one.layer.in_photo else limb.seen_tip.layer.places
+        x, y = lattice.nodes_of(places).long().T
+        nodes = y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1)
+        field.scatter_reduce_(0, nodes, one.parted if one.layer.in_photo else 1 + 0.0 * x, "amax")
+    reach = round(NEIGHBOUR_M / STEP_M)
+    return blur(max_pool2d(field.view(1, rows, columns), 2 * reach + 1, 1, reach)[0], 0.8).clamp(0, 1)
+
+
+def _uncovered(one: Placed, left: Tensor, lattice: Nodes) -> Placed:
+    bared = lattice.read(left[..., None], one.layer.places)[:, 0]
+    return replace(one, parted=torch.maximum(one.parted, bared), tucked=one.tucked * (1 - bared))

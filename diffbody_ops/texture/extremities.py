@@ -1,0 +1,172 @@
+"""Arms and legs, each with its hand or its foot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ..body.girths import bone_lengths_m, limb_widths_m
+from ..body.skeleton import ARM_JOINTS, LEG_JOINTS, Joint
+from ..core.pixels import centres, grow, look_up, resize, sample
+from ..fitting.body import Body
+from ..fitting.surface import FEET, HANDS, LEGS
+from ..perception.items import Item, among, trait
+from ..perception.keypoints import ARMS
+from ..perception.parser import distance_to_bones
+from .cutout import Cutout
+from .limb import LimbView, Ribbon, ribbon_of, ribbon_rows, view_limb
+from .model_hand import model_hand
+from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
+from .shoulder import Shoulder
+from .tips import Tip, mirror_image, seen_tip
+
+# A hand that shows less than this is partly in a pocket, a sleeve or behind something. One that
+# grips a thing is a fist, and has that thing to hide what it lacks.
+HAND_M2, HAND_M, FIST_M2, FIST_M = 0.0055, 0.115, 0.0028, 0.065
+FOOT_M2 = 0.003
+USUAL_SKIN = torch.tensor([0.78, 0.6, 0.5])  # for a person who shows none
+
+
+@dataclass(frozen=True, eq=False)
+class Extremity:
+    ribbon: Ribbon
+    seen_tip: Tip  # as much of it as the photo shows
+    tip: Tip  # a whole one, for when the limb is posed anew
+    # (3,) 1 for each joint that lies on the trunk or against it, and (2,) bool for each bone that
+    # the photo shows in front of it.
+    touching: Tensor = field(default_factory=lambda: torch.ones(3))
+    lies_on_trunk: Tensor = field(default_factory=lambda: torch.zeros(2, dtype=torch.bool))
+
+
+def arms_of(
+    body: Body, cutout: Cutout, pieces: Pieces, shoulders: Sequence[Shoulder]
+) -> list[Extremity]:
+    views, seen, whole = [], [], []
+    for side, shoulder in enumerate(shoulders):
+        points = torch.cat([shoulder.pivot[None], pieces.arms[side, 1:]])
+        mask = _with_root(pieces.piece == ARM_PIECES[side], shoulder, points, cutout, pieces)
+        views.append(_view(body, cutout, ARM_JOINTS[side], points, mask, pieces.items))
+        seen.append(seen_tip(points, HANDS[side], cutout, pieces.piece == ARM_PIECES[side]))
+        holds = bool((pieces.piece == HELD_PIECES[side]).any())
+        whole.append(_is_whole(seen[-1], body, side, cutout, pieces, holds))
+
+    arms, skin = [], _skin_colour(cutout, pieces)
+    for side, (view, twin) in enumerate(zip(views, views[::-1], strict=True)):
+        tip, tone = seen[side], _wrist_colour(view)
+        if not whole[side] and whole[1 - side] and seen[1 - side].length_m > HAND_M:
+            theirs = _wrist_colour(twin)
+            gain = torch.ones(3) if tone is None or theirs is None else tone / theirs
+            tip = mirror_image(seen[1 - side], HANDS[side], gain.clamp(0.6, 1.6))
+        elif not whole[side]:
+            thumb_right = bool(shoulders[side].outward @ torch.tensor([1.0, 0]) < 0)
+            colour = skin if tone is None else tone
+            tip = model_hand(body.model, body.shape, HANDS[side], thumb_right, colour, view.unit)
+        cloth = _cloth_near(body, cutout, view, Joint.SPINE2)
+        arms.append(Extremity(ribbon_of(view, twin, cloth, not whole[side]), seen[side], tip))
+    return arms
+
+
+def legs_of(body: Body, cutout: Cutout, items: Tensor, limbs: Tensor) -> list[Extremity]:
+    """From the completed trunk, so that no hand or bag lies on them."""
+    chains = [[*leg, foot] for leg, foot in zip(LEG_JOINTS, (Joint.LEFT_FOOT, Joint.RIGHT_FOOT), strict=True)]
+    points = cutout.project(body.bones.positions[torch.tensor(chains)])
+    bones = torch.stack([points[:, :-1], points[:, 1:]], 2).flatten(0, 1)
+    apart = distance_to_bones(centres(cutout.grid.size), bones).unflatten(0, (2, 3)).amin(1)
+    either = trait(items, "on_legs")
+    either |= (items == Item.ACCESSORY) & among(limbs, LEGS)
+    views, seen = [], []
+    for side, leg in enumerate(LEGS):
+        nearer = ~among(limbs, LEGS) & (apart[side] <= apart[1 - side])
+        nearer &= (apart[side] < 0.14 * cutout.cells_per_m) & (items != Item.SKIN)
+        mask = either & ((limbs == leg) | nearer)
+        views.append(_view(body, cutout, LEG_JOINTS[side], points[side], mask, items))
+        seen.append(seen_tip(points[side], FEET[side], cutout, mask))
+    legs = []
+    for side, (view, twin) in enumerate(zip(views, views[::-1], strict=True)):
+        tip, other = seen[side], seen[1 - side]
+        if (tip.cut or tip.area_m2 < 0.5 * other.area_m2) and other.area_m2 > FOOT_M2:
+            tip = tip if other.cut else mirror_image(other, FEET[side], torch.ones(3))
+        cloth = _cloth_near(body, cutout, view, Joint.PELVIS)
+        legs.append(Extremity(ribbon_of(view, twin, cloth, False), seen[side], tip))
+    return legs
+
+
+def _view(
+    body: Body, cutout: Cutout, chain: tuple[Joint, ...], points: Tensor, mask: Tensor, items: Tensor
+) -> LimbView:
+    # Both limbs of a pair get the left one's lengths, so that their rows match.
+    left = ARM_JOINTS[0] if chain in ARM_JOINTS else LEG_JOINTS[0]
+    lengths_m = bone_lengths_m(body.model, body.shape, left)
+    bare_m = limb_widths_m(body.model, body.shape, left, ribbon_rows(lengths_m, cutout.cells_per_m))
+    return view_limb(chain, points, lengths_m, bare_m, cutout, mask, items)
+
+
+def _with_root(
+    mask: Tensor, shoulder: Shoulder, points: Tensor, cutout: Cutout, pieces: Pieces
+) -> Tensor:
+    """An arm's pixels, with those around its joint that are of the same item as its top."""
+    places = centres(cutout.grid.size)
+    near = ((places - shoulder.pivot).abs().amax(-1) < 0.16 * shoulder.unit) & (cutout.alpha > 0.5)
+    top = mask & near & ((places - points[0].lerp(points[1], 0.3)).norm(dim=-1) < 0.06 * shoulder.unit)
+    if not top.any():
+        return mask
+    near &= (pieces.items == pieces.items[top].mode().values) & (pieces.piece == Piece.CORE)
+    mask = mask.clone()
+    mask[near] = shoulder.depth(places[near]) > -0.012 * shoulder.unit
+    return mask
+
+
+def _is_whole(
+    tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, holds: bool
+) -> bool:
+    """Whether the photo shows all of a hand."""
+    shown = (tip.layer.whole[..., 3] > 0.5) & (centres(tip.layer.whole.shape[1::-1])[..., 1] > tip.joint[1])
+    if tip.cut or not shown.any():
+        return False
+    places = tip.layer.places[look_up(shown, tip.layer.texels)]
+    bare = among(look_up(pieces.items, places), (Item.SKIN, Item.ACCESSORY)).float().mean()
+    area_m2 = tip.area_m2 * float(bare.nan_to_num())
+    if holds:
+        return area_m2 > FIST_M2 and tip.length_m > FIST_M
+    marks = body.keypoints.points[ARMS[side][1]]
+    if (marks[:, 2] > 0).sum() > 12:
+        own = grow(pieces.piece == ARM_PIECES[side], 0.012 * cutout.cells_per_m)
+        if look_up(own, cutout.grid.to_cells(marks[5:, :2])).float().mean() > 0.9:
+            return area_m2 > 0.7 * HAND_M2 and tip.length_m > 0.8 * HAND_M
+    return area_m2 > HAND_M2 and tip.length_m > HAND_M
+
+
+def _lit(colours: Tensor) -> Tensor:
+    """The mean of (N, 3) colours, without shade, dark features or highlights."""
+    order = colours.sum(1).argsort()
+    return colours[order[len(order) * 2 // 5 : len(order) * 4 // 5 + 1]].mean(0)
+
+
+def _skin_colour(cutout: Cutout, pieces: Pieces) -> Tensor:
+    """Skin on the arms has the hands' light, and no make-up."""
+    skin = grow((pieces.items == Item.SKIN) & (cutout.alpha > 0.9), -1.5)
+    for region in (skin & among(pieces.piece, ARM_PIECES), skin):
+        if region.sum() > 0.002 * cutout.cells_per_m**2:
+            return _lit(cutout.colour[region])
+    return USUAL_SKIN
+
+
+def _wrist_colour(view: LimbView) -> Tensor | None:
+    """Of the last stretch of a bare arm that the photo shows."""
+    skin = grow(view.own & (view.items == Item.SKIN), -2)
+    if skin.sum() < 0.003 * view.unit**2:
+        return None
+    last_m = view.along_m[skin.any(1)].max()
+    return _lit(view.chart.colour[skin & (view.along_m > last_m - 0.12)[:, None]])
+
+
+def _cloth_near(body: Body, cutout: Cutout, view: LimbView, joint: Joint) -> Tensor:
+    """A picture for a limb that is wholly hidden: the colour around a joint, shaded as a tube."""
+    offsets = (centres((9, 9)) - 4.5) * 0.02 * view.unit
+    around = sample(cutout.small, cutout.project(body.bones.positions[joint]) + offsets)
+    colour = around.flatten(0, 1)[:, :3].median(0).values
+    aside = (torch.arange(view.own.shape[1]) - view.own.shape[1] / 2) / view.bare[:, None]
+    return resize(colour * (1 - 0.7 * aside.square()).clamp_min(0.7)[..., None], view.own.shape[::-1])

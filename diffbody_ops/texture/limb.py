@@ -1,0 +1,268 @@
+"""An arm or a leg as a ribbon: its pixels laid out straight along its bones.
+
+There its outline is two smooth curves, its twin is its mirror image, and a bend is no special case.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool1d
+
+from ..body.skeleton import PART_OF_JOINT, Joint
+from ..core.pixels import blur, centres, distance_to, grow, joined_to, ramp, sample, spread
+from ..perception.items import Item, trait
+from ..perception.parser import distance_to_bones
+from ..perception.snapping import extended
+from .complete import completed
+from .curves import between, beyond, bridged, extents, fair_curve, smoothed
+from .cutout import Cutout
+from .layer import Chart, Layer, grid_faces, seen_shares
+from .ribbon import bend_of, on_ribbon
+
+START_M, END_M, HALF_WIDTH_M = -0.09, 0.02, 0.17  # of the ribbon, around its bones
+ROW_M, COLUMNS = 0.008, 9
+# An edge against the background is followed this closely. One against the person is only as good
+# as the parser, and a hidden one is a guess, so they are smoothed over more.
+EDGE_M, CONTACT_M, HIDDEN_M = 0.002, 0.014, 0.03
+MOST_EASE_M = 0.1
+# A limb that is partly hidden is widened by this share before any of it is invented. The shadow
+# along what hid it then serves as the shade of its own edge.
+STRETCH = 0.3
+RIM_M, SHADOW_M = 0.002, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
+OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
+
+
+@dataclass(frozen=True, eq=False)
+class LimbView:
+    """What the photo shows of a limb. Rows run along it, at the cutout's cells per metre."""
+
+    chain: tuple[Joint, ...]
+    joints: Tensor  # (3, 2) in cells
+    lengths_m: Tensor
+    along_m: Tensor  # (h,)
+    bare: Tensor  # (h,) the bare limb's width in cells
+    chart: Chart
+    own: Tensor
+    items: Tensor  # carried on from `own`
+    unit: float
+
+    @cached_property
+    def edges(self) -> Tensor:
+        return extents(self.own)[0]
+
+    @cached_property
+    def width(self) -> Tensor:
+        return self.edges.diff(dim=0)[0].clamp_min(0)
+
+    @cached_property
+    def resolution(self) -> Tensor:
+        """(h,) 1 where the limb lies in the picture's plane, and 0 where it points at the lens."""
+        shown = self.joints.diff(dim=0).norm(dim=1) / (self.lengths_m * self.unit)
+        return smoothed(shown[(self.along_m > self.lengths_m[0]).long()], 0.02 * self.unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Ribbon:
+    """A limb's layer, whose vertices are a grid. Each `across` is (R, C) cells from the bones."""
+
+    layer: Layer
+    chain: tuple[Joint, ...]
+    joints: Tensor
+    lengths_m: Tensor
+    along_m: Tensor  # (R,)
+    across: Tensor  # as the photo has it
+    across_whole: Tensor  # at its full width
+    across_relaxed: Tensor  # and centred on its bones, without the crease of its joint
+
+
+def ribbon_rows(lengths_m: Tensor, unit: float) -> Tensor:
+    return START_M + (torch.arange(round((lengths_m.sum().item() + END_M - START_M) * unit)) + 0.5) / unit
+
+
+def view_limb(
+    chain: tuple[Joint, ...],
+    points: Tensor,
+    lengths_m: Tensor,
+    bare_m: Tensor,
+    cutout: Cutout,
+    mask: Tensor,
+    items: Tensor,
+) -> LimbView:
+    """Args:
+    points: (4, 2) its joints and its tip, in cells.
+    bare_m: its bare width at each of its `ribbon_rows`.
+    mask: its pixels, on the cutout's grid.
+    """
+    unit = cutout.cells_per_m
+    along_m, half = ribbon_rows(lengths_m, unit), round(HALF_WIDTH_M * unit)
+    across = (torch.arange(-half, half) + 0.5).expand(len(along_m), -1)
+    chart = Chart.at(on_ribbon(points[:3], lengths_m, along_m, across, unit), cutout)
+    own = chart.take(mask) & (chart.alpha > 0.5)
+
+    # A limb that is folded lies over itself, with its far end in front.
+    past_m = (along_m - lengths_m[0])[:, None]
+    ends = torch.stack([points[:2], points[1:3], points[2:]])
+    ends[1, 0] = points[1].lerp(points[2], 0.35)
+    upper, lower, tip = distance_to_bones(chart.places, ends)
+    radius = (0.5 * bare_m[along_m > lengths_m[0]].mean() + 0.008) * unit
+    if bend_of(points[:3]).abs() > 1.5:
+        own &= ~((past_m < -0.03) & (torch.minimum(lower, tip) < radius))
+        own &= ~((past_m > 0.03) & (upper < across.abs()) & (across.abs() > radius))
+    own = joined_to(own, grow(own, -0.006 * unit) & (across.abs() < 0.6 * unit * bare_m[:, None]))
+    labels = extended(chart.take(items).T.contiguous(), own.T.contiguous()).T.contiguous()
+    labels = _without_trinkets(labels, own)
+    return LimbView(chain, points[:3], lengths_m, along_m, bare_m * unit, chart, own, labels, unit)
+
+
+def _without_trinkets(items: Tensor, own: Tensor) -> Tensor:
+    """A watch or a bracelet does not carry on along a hidden arm."""
+    plain = own & (items != Item.ACCESSORY)
+    return torch.where(own, items, extended(items, plain, 3)) if plain.any() else items
+
+
+def ribbon_of(view: LimbView, twin: LimbView, cloth: Tensor, cuffed: bool) -> Ribbon:
+    """Args:
+    cloth: (h, w, 3) what to make the limb of, if the photo shows neither it nor its twin.
+    cuffed: whether a sleeve ends over a hand that is not the photo's, and so needs an edge.
+    """
+    unit, size = view.unit, view.own.shape[1]
+    full, narrow, clean = _outline(view, twin)
+    opacity = between(narrow, size) * _ends(view, narrow, cuffed)
+    known = clean & (view.resolution[:, None] > 0.3)
+    colour = _colours(view, twin, known, narrow, opacity > 0.01, cloth)
+    real = ramp(blur(known.float(), max(0.002 * unit, 0.8)), 0.5, 0.95) * known
+
+    # Vertices lie on smooth curves near the outline, whose details are the opacity's.
+    soft_full, soft = (smoothed(edges, 0.015 * unit) for edges in (full, narrow))
+    relaxed = _relaxed(view, soft_full)
+    outward = torch.tensor([[-1.0], [1.0]])
+    reach = torch.maximum(outward * narrow, torch.where(view.width > 0, outward * view.edges, -1e4))
+    pool = 2 * round(0.02 * unit) + 1
+    margin = smoothed(max_pool1d(reach - outward * soft, pool, 1, pool // 2), 0.005 * unit) + 3
+    rows = torch.linspace(0, len(view.along_m) - 1, round(len(view.along_m) / (ROW_M * unit))).long()
+    shares = torch.linspace(0, 1, COLUMNS)
+
+    def columns(edges: Tensor) -> Tensor:
+        outer = edges + outward * margin.clamp_min(2) * edges.diff(dim=0) / soft.diff(dim=0)
+        inner = edges[0, :, None].lerp(edges[1, :, None], shares)
+        return torch.cat([outer[0, :, None], inner, outer[1, :, None]], 1)[rows] - size / 2
+
+    across, along_m = columns(soft), view.along_m[rows]
+    texels = torch.stack([across + size / 2, (rows[:, None] + 0.5).expand_as(across)], -1)
+    depth = torch.nn.functional.pad((shares * (1 - shares)).sqrt(), (1, 1))
+    parts = torch.tensor([PART_OF_JOINT[joint] for joint in view.chain])
+    layer = Layer(
+        texels.flatten(0, 1),
+        on_ribbon(view.joints, view.lengths_m, along_m, across, unit).flatten(0, 1),
+        grid_faces(torch.arange(across.numel()).view_as(across)),
+        (soft_full.diff(dim=0)[0, rows, None] / unit * depth).flatten(),
+        parts[(along_m > view.lengths_m[0]).long()].repeat_interleave(COLUMNS + 2),
+        torch.cat([colour, opacity[..., None]], -1),
+        seen_shares(view.chart, view.own, real, opacity),
+    )
+    wide = (columns(soft_full), columns(relaxed))
+    return Ribbon(layer, view.chain, view.joints, view.lengths_m, along_m, across, *wide)
+
+
+def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
+    """The (2, h) edges of the whole limb and of its picture, and its pixels that can be trusted."""
+    unit, edges, chart, middle = view.unit, view.edges, view.chart, view.own.shape[1] / 2
+    open_air = (chart.alpha < 0.5) & chart.in_frame
+    free = beyond(open_air, edges, range(3)).any(2) & (view.width > 0)
+    side_items = beyond(view.items, edges.clamp(4, 2 * middle - 4), range(-3, -2))[..., 0]
+    item = view.items[:, int(middle)]
+    usual = 0.9 * view.bare + 2 * trait(item, "ease_m") * unit
+    alike = (item == twin.items[:, int(middle)]) & (twin.resolution > 0.7)
+    usual = torch.maximum(usual, 0.85 * alike * twin.width.clamp(max=view.bare + 0.06 * unit))
+    usual = smoothed(usual, 0.01 * unit)
+    usual = usual * bridged((view.width / usual).clamp(0.8, 1), free.all(0), 1.0)
+
+    in_view = (view.width > 0.5 * usual) | (free.any(0) & (view.width > 0.15 * usual))
+    in_view &= view.along_m > 0.02
+    missing = (usual - view.width).clamp(min=0) + (usual + MOST_EASE_M * unit - view.width).clamp(max=0)
+    hidden = missing * ~free / (~free).sum(0).clamp_min(1)
+    outward = torch.tensor([[-1.0], [1.0]])
+    targets = edges + outward * hidden
+    centre = bridged(smoothed(targets.mean(0) * in_view, 2) / smoothed(in_view, 2).clamp_min(1e-3), in_view, middle)
+    ease = bridged(targets.diff(dim=0)[0] - usual, in_view) * _nearness(in_view, 0.12 * unit)
+    targets = torch.where(in_view, targets, centre + outward * (usual + ease) / 2)
+    reach_m = torch.where(free, EDGE_M, torch.where(hidden > 0.01 * unit, HIDDEN_M, CONTACT_M))
+    weights = (EDGE_M / torch.where(in_view, reach_m, HIDDEN_M)) ** 4
+    hems = (side_items == Item.SKIN).diff(dim=1, prepend=side_items[:, :1] == Item.SKIN) & in_view
+    full = torch.stack(
+        [
+            fair_curve(*one, max(EDGE_M * unit, 1.2), breaks)
+            for *one, breaks in zip(targets, weights, hems, strict=True)
+        ]
+    )
+    full = full.mean(0) + outward * full.diff(dim=0).clamp_min(0.02 * unit) / 2
+    to_end_m = view.lengths_m.sum() - view.along_m
+    inset = (hidden.clamp(min=0).clamp(max=STRETCH * usual) + RIM_M * unit * ~free) * in_view
+    narrow = full - outward * smoothed(inset, 0.025 * unit) * ramp(to_end_m, 0.02, 0.09)
+
+    apart = distance_to(~view.own & ~open_air & ~grow(open_air, 1.5))
+    dropped = torch.where(missing > 0.008 * unit, SHADOW_M, RIM_M)[:, None] * unit + 1
+    return full, narrow, view.own & (apart > dropped) & (chart.alpha > 0.8)
+
+
+def _nearness(rows: Tensor, reach: float) -> Tensor:
+    return ramp(distance_to(rows[None].contiguous())[0], reach, 0)
+
+
+def _ends(view: LimbView, edges: Tensor, cuffed: bool) -> Tensor:
+    """The opacity of a limb that starts in a round, and ends in a cuff or fades into its tip."""
+    unit, along = view.unit, view.along_m[:, None] * view.unit
+    radius = edges.diff(dim=0).T / 2
+    aside = torch.arange(view.own.shape[1]) + 0.5 - edges.mean(0)[:, None]
+    round_start = ramp(radius - torch.hypot(aside, along.clamp(max=0)), -0.7, 0.7)
+    start = torch.where(along < 0, round_start, 1.0)
+    to_end = view.lengths_m.sum() * unit - along
+    if cuffed and view.items[-1, view.own.shape[1] // 2] != Item.SKIN:
+        return start * ramp(to_end - 0.009 * unit * (aside / radius).square().clamp(max=2) ** 1.5, -0.8, 0.8)
+    return start * ramp(to_end / unit, *OVERLAP_M[::-1])
+
+
+def _relaxed(view: LimbView, edges: Tensor) -> Tensor:
+    """Edges as the limb would have them on other bones."""
+    unit, outward = view.unit, torch.tensor([[-1.0], [1.0]])
+    near_joint = (view.along_m - view.lengths_m[0]).abs() < 0.09
+    folded = float(ramp(bend_of(view.joints).abs(), 0.4, 1.0))
+    width = edges.diff(dim=0)[0]
+    width = width.lerp(smoothed(bridged(width, ~near_joint), 0.015 * unit), folded)
+    aside = edges.mean(0) - view.own.shape[1] / 2
+    astray = smoothed(aside, 0.02 * unit + 0.03 * unit * (1 - folded)) * ramp(view.along_m, 0.04, 0.2)
+    return edges.mean(0) - astray + outward * width / 2
+
+
+def _colours(
+    view: LimbView, twin: LimbView, known: Tensor, edges: Tensor, wanted: Tensor, cloth: Tensor
+) -> Tensor:
+    """Stretches that the photo hides come from the twin, and smaller gaps from around them."""
+    unit, colour, items = view.unit, view.chart.colour, view.items
+    width = edges.diff(dim=0)[0]
+    lacking = smoothed(known.sum(1) / width, 0.015 * unit) < 0.35
+    theirs = grow(twin.own, -SHADOW_M * unit) & (twin.resolution[:, None] > 0.5)
+    borrowed = lacking & (theirs.sum(1) > 0.5 * width) & (view.along_m > 0.05)
+    if borrowed.sum() > 0.05 * unit:
+        their_edges, present = extents(theirs)
+        their_edges = smoothed(torch.stack([bridged(e, present) for e in their_edges]), 0.02 * unit)
+        places = centres(known.shape[::-1])
+        shares = (places[..., 0] - edges[0, :, None]) / width[:, None]
+        places[..., 0] = their_edges[1, :, None].lerp(their_edges[0, :, None], shares.clamp(0, 1))
+        copied = sample(twin.chart.colour, places)
+        usable = (sample(theirs.float(), places) > 0.9) & wanted
+        their_items = twin.items.gather(1, places[..., 0].long().clamp(0, known.shape[1] - 1))
+        both = usable & known & (their_items == items)
+        if both.sum() > 0.001 * unit**2:  # the two sides are seldom in the same light
+            gain = spread(((colour + 0.05) / (copied + 0.05)).log(), both.float())
+            copied = ((copied + 0.05) * blur(gain, 0.02 * unit).exp() - 0.05).clamp(0, 1)
+        taken = usable & borrowed[:, None] & ~grow(known, 0.004 * unit)
+        colour, known = torch.where(taken[..., None], copied, colour), known | taken
+        items = extended(torch.where(taken, their_items, items), known, 3)
+    if known.sum() < 0.002 * unit**2:
+        return cloth
+    return completed(colour, known, items, wanted, unit)

@@ -1,0 +1,77 @@
+"""The body model's hand, painted in the person's skin, for an arm whose hand the photo hides."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from ..body.model import BodyModel
+from ..body.posing import both, fingers
+from ..body.skeleton import LEFT_FINGERS, Joint, Part, Pose
+from ..core.pixels import blur, centres, local_mean, ramp, resize, spread
+from ..core.raster import rasterise, vertex_normals
+from .tips import STUB_M, Tip, tip_layer, tip_size
+
+CURL, ROLL = 0.95, math.radians(38)  # a hand at rest, seen from between its back and its thumb
+FINE_CELLS_PER_M = 1300
+LIGHT = normalize(torch.tensor([0.0, -0.45, -1.0]), dim=0)
+SHADE = torch.tensor([0.82, 1.12, 1.22])  # as powers of the light: skin reddens in shade
+FLUSH = torch.tensor([0.985, 0.9, 0.9])  # of knuckles and finger tips
+NAIL = torch.tensor([1.07, 1.03, 1.06])
+MOTTLE, GRAIN = 0.025, 0.012
+
+
+def model_hand(
+    model: BodyModel, shape: Tensor, part: Part, thumb_right: bool, skin: Tensor, unit: float
+) -> Tip:
+    """`skin` is the (3,) colour of lit skin, and `thumb_right` says how the hand lies."""
+    pose = Pose(both(fingers(CURL)), torch.zeros(3))
+    joints, vertices = model.bones(shape, pose).positions, model.vertices(shape, pose)
+    cos, sin, side = math.cos(ROLL), math.sin(ROLL), 1 if thumb_right else -1
+    view = torch.tensor([[0, -side * sin, side * cos], [1, 0, 0], [0, -cos, -sin]])
+    points = (vertices - joints[Joint.LEFT_WRIST]) @ view.T
+    faces = model.faces[(points[model.faces, 1] > -STUB_M - 0.02).all(1)]
+    normals = vertex_normals(vertices, faces) @ view.T
+
+    size, joint = tip_size(unit)
+    zoom = max(round(FINE_CELLS_PER_M / unit), 1)
+    fine = zoom * unit
+    cells = points[:, :2] * fine + joint * zoom
+    drawn = rasterise(cells, points[:, 2] + 1, faces, (size[0] * zoom, size[1] * zoom))
+    cover, depth = drawn.covered.float(), drawn.scatter(drawn.depths)[..., None]
+    normal = normalize(drawn.interpolate(normals), dim=-1)
+    hollow = sum(
+        ramp(depth - local_mean(depth, cover, reach_m * fine), 0, 2.5 * reach_m)
+        for reach_m in (0.002, 0.007)
+    )
+    light = (0.5 + 0.56 * (normal @ LIGHT)[..., None].clamp_min(0) ** 1.3) * (1 - 0.3 * hollow)
+    tint = drawn.interpolate(_tints(model, vertices, joints))
+    colour = skin * tint * light**SHADE
+
+    opacity = resize(cover, size)
+    colour = spread(resize(colour * cover[..., None], size) / opacity[..., None].clamp_min(1e-3), opacity)
+    random = torch.Generator().manual_seed(0)
+    for amount, sigma in ((MOTTLE, max(0.004 * unit, 1)), (GRAIN, 0.6)):
+        noise = blur(torch.randn(opacity.shape, generator=random), sigma)
+        colour = colour * (1 + amount * noise / noise.std())[..., None]
+    past_m = (centres(size)[..., 1] - joint[1]) / unit
+    opacity = blur(opacity, 0.45) * ramp(past_m, -STUB_M, -0.6 * STUB_M)
+    whole = torch.cat([colour.clamp(0, 1), opacity[..., None]], -1)
+    layer = tip_layer(whole, pad(opacity[..., None], (0, 3)), centres(size), part, unit)
+    layer = replace(layer, in_photo=False)
+    return Tip(layer, joint, 0.0, 0.0, float(opacity.sum()) / unit**2, float(points[:, 1].max()), False)
+
+
+def _tints(model: BodyModel, vertices: Tensor, joints: Tensor) -> Tensor:
+    """(V, 3) factors on the skin's colour: flushed knuckles, and paler nails."""
+    knuckles = joints[LEFT_FINGERS]
+    flush = ramp(torch.cdist(vertices, knuckles).amin(1, keepdim=True), 0.017, 0.008)
+    last = knuckles[2::3]
+    nails = last + 0.7 * (last - knuckles[1::3]) + torch.tensor([0.004, 0.004, 0])
+    nail = ramp(torch.cdist(vertices, nails).amin(1, keepdim=True), 0.009, 0.005)
+    on_fingers = model.surface.weights[:, LEFT_FINGERS].sum(1, keepdim=True)
+    return FLUSH ** (0.6 * flush + 0.4 * on_fingers) * NAIL**nail

@@ -1,0 +1,152 @@
+"""Which piece of the person each pixel of the photo shows, at the cutout's resolution."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..body.skeleton import ARM_JOINTS, Joint
+from ..core.box import Box
+from ..core.pixels import centres, distance_to, grow, joined_to, look_up, pieces
+from ..fitting.body import Body
+from ..perception.items import GARMENTS, Item, Limb, among, trait
+from ..perception.keypoints import ARMS
+from ..perception.parser import distance_to_bones
+from ..perception.snapping import extended, snapped
+from .cutout import Cutout
+
+DOUBT_CELLS = 3.5  # how far the parser's borders may be off, in its own cells
+HAND_M = 0.17
+HEM_M = 0.05  # how far along an arm a slanted hem runs beside skin
+FINGER_M = 0.075  # skin that reaches further from a hand's axis is a neck, a midriff or a leg
+GRIP_M, HANDLE_M = 0.045, 0.3  # how far a thing may be from what holds it: beside it, or below
+
+
+class Piece(IntEnum):
+    """The core is the trunk with the head, the legs, and whatever is worn on them."""
+
+    CORE = 0
+    LEFT_ARM = 1
+    RIGHT_ARM = 2
+    HAIR = 3
+    LEFT_HELD = 4
+    RIGHT_HELD = 5
+
+
+ARM_PIECES = (Piece.LEFT_ARM, Piece.RIGHT_ARM)
+HELD_PIECES = (Piece.LEFT_HELD, Piece.RIGHT_HELD)
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """uint8 maps on the cutout's grid. Each carries on past the person's outline."""
+
+    items: Tensor
+    limbs: Tensor
+    piece: Tensor
+    arms: Tensor  # (2, 4, 2) each shoulder, elbow, wrist and finger tip, in cells
+
+
+def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
+    """Each thing in the user's (H, W) mask `held` goes to the nearer hand, and no other does."""
+    outline, unit, person = body.observation.outline, cutout.cells_per_m, cutout.alpha > 0.5
+    on_arm = among(outline.limbs, ARM_PIECES)
+    limbs = outline.limbs * (~on_arm | trait(outline.items, "on_arms"))
+    both = extended(outline.items + len(Item) * limbs, outline.items > 0)
+    both = look_up(both, outline.grid.to_cells(cutout.grid.to_px(centres(cutout.grid.size))))
+    doubt = max(DOUBT_CELLS * unit / outline.cells_per_m, 2.0)
+    for reach in (doubt, doubt / 2):
+        both = snapped(both, cutout.colour, person, reach)
+    both = extended(both, person)
+    items, limbs = both % len(Item), both // len(Item)
+
+    arms = _arm_points(body, cutout)
+    piece = limbs * among(limbs, ARM_PIECES)
+    for side, arm in enumerate(ARM_PIECES):
+        _mend_arm(piece, arm, items, person, arms[side], unit)
+    piece[among(items, (Item.HAIR, Item.HAT))] = Piece.HAIR
+    neck = cutout.project(body.bones.positions[Joint.NECK])
+    carried = person & (items == Item.CARRIED)
+    carried = carried if held is None else person & (cutout.grid.take(held) > 0.5)
+    for thing in pieces(grow(carried, 0.02 * unit)) if carried.any() else ():
+        side = _holder(thing & carried, piece * person, arms, neck, unit)
+        if held is not None:
+            side = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
+        if side is not None:
+            piece[thing & carried] = HELD_PIECES[side]
+    return Pieces(items, limbs * (limbs >= Limb.LEFT_LEG), extended(piece, person), arms)
+
+
+def _arm_points(body: Body, cutout: Cutout) -> Tensor:
+    """The fitted joints. A hand's own landmarks place its wrist better."""
+    points = cutout.project(body.bones.positions[torch.tensor(ARM_JOINTS)])
+    tips = []
+    for arm, (_, hand) in zip(points, ARMS, strict=True):
+        marks = cutout.grid.to_cells(body.keypoints.points[hand, :2])
+        onward = arm[2] - arm[1]
+        if body.keypoints.found[hand].sum() > 12:
+            arm[2], onward = marks[0], marks[5:].mean(0) - marks[0]
+        tips.append(arm[2] + HAND_M * cutout.cells_per_m * normalize(onward, dim=0))
+    return torch.cat([points, torch.stack(tips)[:, None]], 1)
+
+
+def _mend_arm(
+    piece: Tensor, arm: Piece, items: Tensor, person: Tensor, points: Tensor, unit: float
+) -> None:
+    """Takes in stray fingers, and lets go of scraps that lie apart from the arm. In place."""
+    bones = torch.stack([points[:-1], points[1:]], 1)
+    box = Box.around(points).grown(round(0.2 * unit)) & Box.of_image(piece)
+    if box.empty:
+        return
+    apart_m = distance_to_bones(centres(box.size) + box.corners[0], bones) / unit
+    window, within = piece[box.slices], person[box.slices]
+    skin = within & (items[box.slices] == Item.SKIN) & (window == Piece.CORE)
+    near = torch.minimum(apart_m[2], apart_m[1] + 0.02) < FINGER_M
+    window[skin & ~joined_to(skin, ~near)] = arm
+    own = within & (window == arm)
+    own &= ~_cloth_beside_skin(own, items[box.slices], apart_m, points, box, unit)
+    kept = joined_to(own, (apart_m.amin(0) < 0.035) | (near & (items[box.slices] == Item.SKIN)))
+    piece[piece == arm] = Piece.CORE
+    window[kept] = arm
+
+
+def _cloth_beside_skin(
+    own: Tensor, items: Tensor, apart_m: Tensor, points: Tensor, box: Box, unit: float
+) -> Tensor:
+    """Where an arm is bare, cloth beside it is the trunk's, which hides a part of the arm."""
+    places, bone = centres(box.size)[own] + box.corners[0], apart_m[:, own].argmin(0)
+    lengths, ways = points.diff(dim=0).norm(dim=1), normalize(points.diff(dim=0), dim=1)
+    along = ((places - points[bone]) * ways[bone]).sum(1) + (lengths.cumsum(0) - lengths)[bone]
+    station, skin = (along / unit / 0.01).clamp_min(0).long(), items[own] == Item.SKIN
+    if not skin.any():
+        return torch.zeros_like(own)
+    bare = torch.bincount(station[skin], minlength=int(station.max()) + 1) > 0.012 * 0.01 * unit**2
+    hem = round(HEM_M / 0.01)
+    bare = torch.cat([bare[:1].expand(hem), bare]).unfold(0, hem + 1, 1).all(1)
+    cloth = bare[station] & among(items[own], GARMENTS)
+    return torch.zeros_like(own).masked_scatter_(own, cloth)
+
+
+def _holder(thing: Tensor, piece: Tensor, arms: Tensor, neck: Tensor, unit: float) -> int | None:
+    """The side of the arm that carries a thing. None if it hangs on the shoulder or the back."""
+    box, apart = Box.of_mask(thing), distance_to(thing)
+    places = centres(Box.of_image(thing).size)[thing]
+    middle, gaps = places.mean(0), []
+    for (_, elbow, wrist, tip), arm in zip(arms, ARM_PIECES, strict=True):
+        grip = wrist.lerp(tip, 0.5)
+        gap_m = float(look_up(apart, wrist.lerp(tip, torch.linspace(0.2, 0.8, 4)[:, None])).min())
+        gap_m /= unit
+        for point in (grip, elbow.lerp(wrist, 0.5), elbow.lerp(wrist, 0.15)):
+            below = -0.06 * unit < box.y - point[1] < HANDLE_M * unit
+            if below and (middle[0] - point[0]).abs() < 0.12 * unit:
+                gap_m = min(gap_m, 0.6 * GRIP_M + 0.05 * float((middle - grip).norm()) / unit / 3)
+        # A bag that rides higher than a hanging hand, on a strap or under the arm, is not in it.
+        rides = middle[1] < grip[1] - 0.13 * unit and tip[1] > elbow[1] + 0.2 * unit
+        strapped = box.y < neck[1] + 0.12 * unit and box.height > 0.4 * unit
+        shown = (piece == arm).sum() > 0.004 * unit**2
+        gaps.append(gap_m if shown and not rides and not strapped else torch.inf)
+    return gaps.index(min(gaps)) if min(gaps) < GRIP_M else None

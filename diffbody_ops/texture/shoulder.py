@@ -1,0 +1,72 @@
+"""Where an arm joins the trunk.
+
+Both layers hold the pixels around the joint. The trunk's share of them ends in a straight edge from
+the armpit to the joint's far side, which is the web of the armpit once the arm is raised.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..core.pixels import blur, depth_in, look_up, ramp
+from ..perception.parser import distance_to_bones
+from .ribbon import across_of
+
+RADIUS_M = (0.048, 0.085)  # of a bare shoulder, and of the most padded
+ARMPIT_M = 0.06  # below the joint's round
+ARMPIT_INWARD_M = 0.035
+HINGE_M = 0.075  # the stretch of sleeve over which cloth takes up the arm's turn
+
+
+@dataclass(frozen=True, eq=False)
+class Shoulder:
+    """In the cutout's cells."""
+
+    pivot: Tensor
+    radius: float
+    armpit: Tensor
+    down: Tensor  # a unit vector along the trunk
+    outward: Tensor  # and one across it
+    unit: float
+
+    def depth(self, places: Tensor) -> Tensor:
+        """How many cells inside the shared region each of (..., 2) places is."""
+        tail = self.armpit - self.pivot
+        along = ((places - self.pivot) @ tail / tail.square().sum())[..., None]
+        shares = (along + torch.linspace(-0.6, 0.1, 8)).clamp(0, 1)
+        apart = (places[..., None, :] - self.pivot - shares[..., None] * tail).norm(dim=-1)
+        # It also takes in the top of the shoulder, toward the neck.
+        yoke = torch.stack([self.pivot, self.pivot - self.radius * (self.down + self.outward)])
+        to_yoke = distance_to_bones(places.reshape(1, -1, 2), yoke[None]).view(places.shape[:-1])
+        return torch.maximum((self.radius * (1 - shares) - apart).amax(-1), self.radius - to_yoke)
+
+    def share(self, places: Tensor) -> Tensor:
+        """From 0 at the sleeve's seam to 1 on the arm."""
+        top = self.pivot - self.radius * (self.down + 0.5 * self.outward)
+        normal = across_of(normalize(self.armpit - top, dim=0))
+        beyond = (places - self.armpit) @ (normal * (normal @ self.outward).sign())
+        share = ramp(beyond, 0, HINGE_M * self.unit)
+        return share * share * (3 - 2 * share)
+
+
+def find_shoulders(joints: Tensor, down: Tensor, solid: Tensor, unit: float) -> list[Shoulder]:
+    """From the (2, 2) fitted joints, moved so that their rounds lie inside the bool `solid`."""
+    depth = blur(depth_in(solid), 0.01 * unit)
+    slopes = torch.stack(torch.gradient(depth)[::-1], -1)
+    least, most = (radius * unit for radius in RADIUS_M)
+    shoulders, across = [], across_of(down)
+    for joint, other in zip(joints, joints.flip(0), strict=True):
+        inside = float(look_up(depth, joint))
+        pivot = joint + normalize(look_up(slopes, joint), dim=0) * min(
+            max(least - inside, 0), 0.03 * unit
+        )
+        radius, apart = min(max(inside, least), most), float((joint - other) @ across)
+        outward = across if apart > 0 else -across
+        inward = ARMPIT_INWARD_M * min(abs(apart) / 0.3, unit)
+        armpit = pivot + down * (radius + ARMPIT_M * unit) - outward * inward
+        shoulders.append(Shoulder(pivot, radius, armpit, down, outward, unit))
+    return shoulders
