@@ -34,9 +34,10 @@ from diffbody_ops.perception import parser
 from diffbody_ops.perception.items import Item
 from diffbody_ops.perception.keypoints import pixels_per_metre
 from diffbody_ops.perception.outliner import Outliner, segmenter_size
-from diffbody_ops.perception.people import _look, look_closer
+from diffbody_ops.perception.people import look_closer
 from diffbody_ops.perception.region import Region
 from diffbody_ops.perception.segmenter import MASK_STRIDE, encode
+from diffbody_ops.perception.sighting import look
 from diffbody_ops.perception.transformer import PRECISION
 
 BATCH, LEARNING_RATE, DECAY = 4, 2e-3, 0.1
@@ -63,7 +64,7 @@ def label_photos(photos: list[Path], cache: Path, models: Models) -> None:
     for path in tqdm(photos, "labels"):
         photo, items = read_photo(path), read_items(path)
         frame, region = Box.of_image(photo), Region.of_box(Box.of_mask(items).grown(70))
-        person = look_closer(photo, _look(photo, region, models, False), models).keypoints
+        person = look_closer(photo, look(photo, region, models), models).keypoints
         grid = Grid(frame, segmenter_size(*frame.size))
         segmenter = encode(grid.take(photo), models)
         features = parser.features_of(grid.take(photo), segmenter, models)

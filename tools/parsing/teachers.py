@@ -23,7 +23,9 @@ from diffbody_ops.perception.segmenter import BOX_END, BOX_START, OFF, ON
 
 UNKNOWN = 255
 CORE_M, TUBE_M, SLEEVE_M = 0.014, 0.045, 0.11  # from a bone: surely, usually and at most its limb
+WIDEST_SLEEVE_M = 0.16
 _ON_ARMS = torch.tensor([Item.SKIN, Item.TOP, Item.COAT, Item.DRESS, Item.ACCESSORY])
+_SLEEVES = torch.tensor([Item.TOP, Item.COAT, Item.DRESS])
 _ON_LEGS = torch.tensor([Item.SKIN, Item.TROUSERS, Item.SHOES])
 
 
@@ -86,8 +88,21 @@ def _arm(
     excluded = (logits < -0.5) & found & trusted & (nearest > 0.025)
     excluded |= (hand < fore) & ~skin & (items != Item.ACCESSORY) & (logits < 0) & (fore > 0.04)
     doubtful = possible & ~excluded & (nearest < 0.085)
-    joint = from_shoulder_m < 0.075
+    beside = _outside_arm(outliner, points, side) & torch.isin(items, _SLEEVES)
+    sure |= beside
+    joint = (from_shoulder_m < 0.075) & ~beside
     return sure & ~joint, doubtful | (possible & joint)
+
+
+def _outside_arm(outliner: Outliner, points: Tensor, side: int) -> Tensor:
+    """The cells beyond an upper arm that hangs beside the trunk, where only its sleeve can be."""
+    (shoulder, elbow, _), unit = points[ARMS[side][0], :2], outliner.cells_per_m
+    across = (shoulder - points[ARMS[1 - side][0][0], :2]) / unit
+    bone, offsets = (elbow - shoulder) / unit, (outliner.cells - shoulder) / unit
+    normal = fn.normalize(torch.stack([bone[1], -bone[0]]), dim=0)
+    along, beyond = offsets @ bone / (bone @ bone), offsets @ (normal * (normal @ across).sign())
+    hangs = across.norm() > 0.24 and bone[1] > 0.15 and bone @ across > -0.03 * across.norm()
+    return (along > 0) & (along < 1) & (beyond > -CORE_M) & (beyond < WIDEST_SLEEVE_M) & hangs
 
 
 def sex_teacher(models: Models) -> Callable[[Tensor, Keypoints], float]:
