@@ -35,7 +35,7 @@ def local_contrast(image: Tensor, region: Tensor) -> float:
 
 
 def torso_of(body: Body) -> Tensor:
-    faces = body.outfit.faces[body.outfit.parts[body.outfit.faces[:, 0]] == Part.TORSO]
+    faces = body.model.faces[body.model.parts[body.model.faces[:, 0]] == Part.TORSO]
     points = body.camera.project(body.vertices)
     return rasterise(points, body.vertices[:, 2], faces, body.camera.size).covered
 

@@ -23,10 +23,6 @@ from tqdm import tqdm
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from parsing.street import read_items, read_photo, training_photos
-from parsing.teachers import UNKNOWN, limb_labels, sex_teacher
-from parsing.views import Example, resized, shrunk, varied
-
 from diffbody_ops.core.box import Box
 from diffbody_ops.core.pixels import Grid
 from diffbody_ops.core.weights import Models, default_models
@@ -39,6 +35,9 @@ from diffbody_ops.perception.region import Region
 from diffbody_ops.perception.segmenter import MASK_STRIDE, encode
 from diffbody_ops.perception.sighting import look
 from diffbody_ops.perception.transformer import PRECISION
+from parsing.street import read_items, read_photo, training_photos
+from parsing.teachers import UNKNOWN, limb_labels, sex_teacher
+from parsing.views import Example, resized, shrunk, varied
 
 BATCH, LEARNING_RATE, DECAY = 4, 2e-3, 0.1
 DROPPED_CHANNELS = 0.15  # with 800 people to learn from, the head would know each by heart
@@ -98,7 +97,9 @@ def batches_of(views: list[Path], random: Random) -> list[list[Path]]:
     for path in random.sample(views, len(views)):
         with safe_open(path, "pt") as file:
             by_shape[tuple(file.get_slice("items").get_shape())].append(path)
-    batches = [same[i : i + BATCH] for same in by_shape.values() for i in range(0, len(same), BATCH)]
+    batches = [
+        same[i : i + BATCH] for same in by_shape.values() for i in range(0, len(same), BATCH)
+    ]
     return random.sample(batches, len(batches))
 
 

@@ -34,4 +34,6 @@ def limb_widths_m(
         stations.append(along + bone * lengths[0])
         radii.append((around - near @ around).norm(dim=1))
     wanted = along_m.clamp(ROOT_M, float(lengths.sum()) - 0.02)[:, None]
-    return 2 * (-(((wanted - torch.cat(stations)) / _SLICE_M) ** 2) / 2).softmax(1) @ torch.cat(radii)
+    return (
+        2 * (-(((wanted - torch.cat(stations)) / _SLICE_M) ** 2) / 2).softmax(1) @ torch.cat(radii)
+    )

@@ -34,7 +34,11 @@ def _places(avatar: Avatar) -> tuple[Tensor, Tensor]:
         layer, used = one.layer, one.faces.unique()
         used = used[look_up(layer.whole[..., 3], layer.texels[used]) > 0.5]
         # A hand that stands in for a hidden one counts as having been in view.
-        before.append(layer.places[used] if layer.in_photo else torch.tensor(cutout.grid.size).expand(len(used), 2) / 2)
+        before.append(
+            layer.places[used]
+            if layer.in_photo
+            else torch.tensor(cutout.grid.size).expand(len(used), 2) / 2
+        )
         after.append(one.cells[used])
     return cutout.grid.to_px(torch.cat(before)), cutout.grid.to_px(torch.cat(after))
 
@@ -54,7 +58,9 @@ def _needed(avatar: Avatar, before: Tensor, after: Tensor, margin_m: float) -> B
     frame, cut = Box(0, 0, *body.camera.size), _cut_sides(avatar)
     moved = (after - before).norm(dim=1) > 0.5
     # What the frame cut off stays cut off, unless it has swung to another side.
-    stays = (((before < 0) & (after < 0)) | ((before > frame.corners[1]) & (after > frame.corners[1]))).any(1)
+    stays = (
+        ((before < 0) & (after < 0)) | ((before > frame.corners[1]) & (after > frame.corners[1]))
+    ).any(1)
     chosen = after[moved & ~stays]
     if len(chosen) == 0:
         return avatar.canvas

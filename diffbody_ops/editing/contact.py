@@ -37,7 +37,9 @@ def with_hands_on_hips(avatar: Avatar, pose: Pose) -> Pose:
         outward = normalize(edge - other, dim=0)
         wrist = edge + WRIST_OUT_M * outward - WRIST_UP_M * down - WRIST_FORWARD_M * away
         points = bones.positions[list(arm)]
-        elbow = _elbow(points[0], wrist, points.diff(dim=0).norm(dim=1), outward + ELBOW_BACK * away)
+        elbow = _elbow(
+            points[0], wrist, points.diff(dim=0).norm(dim=1), outward + ELBOW_BACK * away
+        )
         goals |= {arm[1]: elbow, arm[2]: wrist, knuckle: wrist + HAND_SLOPE * down - outward}
     return aimed(model, avatar.shape, pose, goals)
 
@@ -65,5 +67,7 @@ def _elbow(shoulder: Tensor, wrist: Tensor, lengths: Tensor, toward: Tensor) -> 
     axis = normalize(wrist - shoulder, dim=0)
     along = (reach**2 + lengths[0] ** 2 - lengths[1] ** 2) / (2 * reach)
     aside = normalize(toward - axis * (toward @ axis), dim=0)
-    elbow: Tensor = shoulder + along * axis + (lengths[0] ** 2 - along**2).clamp_min(0).sqrt() * aside
+    elbow: Tensor = (
+        shoulder + along * axis + (lengths[0] ** 2 - along**2).clamp_min(0).sqrt() * aside
+    )
     return elbow

@@ -55,7 +55,7 @@ def with_pose(avatar: Avatar, pose: Pose) -> Avatar:
     before, after = (p[ELBOWS_AND_WRISTS] - p[Joint.PELVIS] for p in places)
     pose = cleared(model, shape, pose, (after - before).norm(dim=1) > 0.03)
     pose = untwisted(model, shape, avatar.stance, pose, avatar.texture.layers.real_hands)
-    return replace(avatar,  pose=pose)
+    return replace(avatar, pose=pose)
 
 
 def _reshaped(avatar: Avatar, change: ShapeEdit) -> Avatar:

@@ -47,7 +47,9 @@ def in_preset(name: str, mirror: bool, now: Pose, upper_body_only: bool) -> Pose
         if not torch.allclose(preset[arm], STANDING[arm], atol=1e-4):
             orientations[arm] = frame @ wanted[arm]
             # The collar bone rises from where this person has it.
-            rises = (side * one[shoulder, :, 0] @ was[Joint.SPINE3, :, 1] for one in (was, orientations))
+            rises = (
+                side * one[shoulder, :, 0] @ was[Joint.SPINE3, :, 1] for one in (was, orientations)
+            )
             before, after = (collar_lift(float(rise)) for rise in rises)
             lift = side * math.radians(after - before) * was[Joint.SPINE3, :, 2]
             orientations[collar] = roma.rotvec_to_rotmat(lift) @ was[collar]

@@ -130,7 +130,7 @@ def silhouette_term(estimate: Estimate, target: Target) -> Term:
     chosen = order[(patch[order].diff(prepend=torch.tensor([-1])) != 0) & rim.free[order]]
 
     points, outward = model.surface[rim.vertices[chosen]], rim.outward[chosen]
-    goal = (rim.cells[chosen] * outward).sum(1) / unit + rim.gap_m[chosen] 
+    goal = (rim.cells[chosen] * outward).sum(1) / unit + rim.gap_m[chosen]
     goal -= trait(items[chosen], "ease_m")
     trust, pull = trust[chosen], torch.where(covered, 0.1, trait(items, "snug"))[chosen]
 

@@ -15,7 +15,6 @@ from ..body.model import BodyModel
 from ..body.skeleton import Joint, Part, part_weights
 from ..perception.items import Limb
 
-
 ARMS, LEGS = (Limb.LEFT_ARM, Limb.RIGHT_ARM), (Limb.LEFT_LEG, Limb.RIGHT_LEG)
 HANDS = (Part.LEFT_HAND, Part.RIGHT_HAND)
 FEET = (Part.LEFT_FOOT, Part.RIGHT_FOOT)

@@ -15,7 +15,15 @@ from ..core.box import Box
 from ..core.pixels import Grid, centres, resize
 from ..core.weights import Models
 from .keypoints import Keypoints, pixels_per_metre
-from .parser import HAND_BONES, Features, bones_of, distance_to_bones, features_of, guides_of, load_head
+from .parser import (
+    HAND_BONES,
+    Features,
+    bones_of,
+    distance_to_bones,
+    features_of,
+    guides_of,
+    load_head,
+)
 from .segmenter import MASK_STRIDE, SIDE_STEP, Segmenter, encode
 
 # The segmenter's time grows with this, and so does the detail of its outlines.
@@ -37,7 +45,7 @@ def segmenter_size(width: float, height: float, cells: int = SEGMENTER_CELLS) ->
 
 @dataclass(frozen=True, eq=False)
 class Outliner:
-    """Questions to the segmenter and the parser about one grid of the photo. Points are in that grid's cells."""
+    """Both networks on one grid of the photo. Points are in that grid's cells."""
 
     grid: Grid
     segmenter: Segmenter

@@ -1,4 +1,4 @@
-"""The edited figure as one textured mesh, in glTF's conventions."""
+"""The scene as one textured mesh, in glTF's conventions."""
 
 from __future__ import annotations
 
@@ -6,21 +6,18 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from ..body.skeleton import Part
 from ..core.box import Box
 from ..core.pixels import centres, ramp, sample
+from ..core.raster import rasterise
+from ..scene.scene import Scene, scene_of
+from ..scene.solids import Surface, surfaces_of
 from ..texture.avatar import Avatar
-from ..texture.labels import HAND_PIECES, Piece
-from ..texture.layers import Layer
-from .figure import figure
+from ..texture.cutout import Cutout
+from ..texture.layer import Layer
 
 _MOST_SIDE = 4096  # every glTF viewer takes a texture of this size
-_MARGIN = 3  # cells around each chart, so that filtering does not mix neighbours
-_SEEN = 0.1  # the cosine to the camera down to which the head keeps the photo's pixels
-_SKIN_SHADE = 0.9
-_FRONT, _BACK, _SKIN = range(3)
+_MARGIN = 3  # texels around each chart, so that filtering does not mix neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,85 +31,57 @@ class Mesh:
 
 
 @dataclass(frozen=True, eq=False)
-class _Chart:
+class Skin:
+    """Where a surface's colours are."""
+
     layer: Layer
-    picture: int  # _FRONT, _BACK or _SKIN
-    vertices: Tensor  # indices into the figure's
-    faces: Tensor  # indices into `vertices`
-    cells: Tensor  # of `vertices`, on the cutout's grid
-    box: Box
+    texels: Tensor  # (M, 2)
+
+    @property
+    def box(self) -> Box:
+        return Box.around(self.texels).grown(_MARGIN)
 
 
+def skins_of(scene: Scene, surfaces: list[Surface]) -> list[Skin]:
+    """The trunk has a back of its own. A limb looks the same from both sides."""
+    trunk = scene.motion.avatar.texture.layers.closed(scene.legs_apart)
+    limbs = [Skin(one.placed.layer, one.solid.of(one.placed.layer.texels)) for one in surfaces[1:]]
+    return [Skin(trunk, trunk.texels), *limbs]
+
+
+@torch.no_grad()
 def textured_mesh(avatar: Avatar) -> Mesh:
-    """Each piece has a chart of its near side, and the trunk one of its far side too."""
-    charts = _charts(avatar)
-    width, height = sum(c.box.width for c in charts), max(c.box.height for c in charts)
-    zoom = min(
-        1 / avatar.texture.cutout.grid.scale, (_MOST_SIDE - len(charts)) / max(width, height)
-    )
-    pictures = [_picture(avatar, chart, zoom) for chart in charts]
+    scene, cutout = scene_of(avatar), avatar.texture.cutout
+    surfaces = surfaces_of(scene)
+    skins = skins_of(scene, surfaces)
+    width, height = sum(one.box.width for one in skins), max(one.box.height for one in skins)
+    zoom = min(1 / cutout.grid.scale, (_MOST_SIDE - len(skins)) / max(width, height))
+    pictures = [_picture(skin, cutout, zoom) for skin in skins]
     texture = torch.zeros(max(len(p) for p in pictures), sum(p.shape[1] for p in pictures), 3)
 
     uvs, faces, left, first = [], [], 0, 0
-    for chart, picture in zip(charts, pictures, strict=True):
+    for surface, skin, picture in zip(surfaces, skins, pictures, strict=True):
         texture[: len(picture), left : left + picture.shape[1]] = picture
-        places = (chart.cells - torch.tensor([chart.box.x, chart.box.y])) * zoom
-        uvs.append((places + torch.tensor([left, 0])) / torch.tensor(Box.of_image(texture).size))
-        faces.append(chart.faces + first)
-        left, first = left + picture.shape[1], first + len(chart.vertices)
+        places = (skin.texels - skin.box.corners[0]) * zoom + torch.tensor([left, 0])
+        uvs.append(places / torch.tensor(Box.of_image(texture).size))
+        faces.append(surface.faces + first)
+        left, first = left + picture.shape[1], first + len(surface.points)
 
-    vertices = figure(avatar).vertices[torch.cat([chart.vertices for chart in charts])]
+    vertices = torch.cat([one.points for one in surfaces])
     vertices = (vertices - avatar.pose.position) * torch.tensor([1.0, -1.0, -1.0])
     vertices[:, 1] -= vertices[:, 1].min()
     return Mesh(vertices, torch.cat(faces), torch.cat(uvs), texture)
 
 
-def _charts(avatar: Avatar) -> list[_Chart]:
-    body, layers, cutout = avatar.body, avatar.texture.layers, avatar.texture.cutout
-    faces, own, hidden = body.outfit.faces, slice(len(body.vertices)), layers.hidden
-    facing = -(hidden.normals[own] * normalize(body.vertices, dim=1)).sum(1)
-    head = body.outfit.parts == Part.HEAD
-
-    # Where the photo shows the surface squarely it is projected. The sides, which it shows
-    # edge-on, take the unrolled places that the renderer uses.
-    projected = cutout.grid.to_cells(body.camera.project(body.vertices))
-    squarely = torch.where(head, ramp(facing, 0, 3 * _SEEN), ramp(facing, 0.5, 0.7))
-    in_frame = ((projected > 0) & (projected < torch.tensor(cutout.grid.size))).all(1)
-    cells = torch.lerp(hidden.cells[own], projected, (squarely * in_frame)[:, None])
-
-    def mostly(values: Tensor) -> Tensor:
-        return values[faces].float().mean(1) > 0.5
-
-    unseen = ~mostly(facing > _SEEN)
-    picture = torch.where(unseen & mostly(hidden.far[own]), _BACK, _FRONT)
-    picture[unseen & mostly(head * hidden.bare[own])] = _SKIN
-    piece = avatar.texture.labels.weights[faces].sum(1).argmax(1)
-    picture[piece != Piece.TRUNK] = _FRONT
-    for layer in layers.layers:
-        if layer.piece in HAND_PIECES and not layer.flat:  # the photo does not show this hand
-            picture[piece == layer.piece] = _SKIN
-
-    charts = []
-    for layer in layers.layers:
-        for which in (_FRONT, _BACK, _SKIN):
-            used, inner = faces[(piece == layer.piece) & (picture == which)].unique(
-                return_inverse=True
-            )
-            if len(used):
-                places = cells[used] * (which != _SKIN)
-                box = Box.around(places).grown(_MARGIN)
-                charts.append(_Chart(layer, which, used, inner, places, box))
-    return charts
-
-
-def _picture(avatar: Avatar, chart: _Chart, zoom: float) -> Tensor:
-    cutout, box = avatar.texture.cutout, chart.box
+def _picture(skin: Skin, cutout: Cutout, zoom: float) -> Tensor:
+    """A layer's colours, with the photo's own pixels wherever it has them."""
+    layer, box = skin.layer, skin.box
     size = max(round(box.width * zoom), 1), max(round(box.height * zoom), 1)
-    if chart.picture == _SKIN:
-        return (avatar.texture.layers.hidden.skin * _SKIN_SHADE).expand(size[1], size[0], 3)
-    cells = centres(size) / zoom + torch.tensor([box.x, box.y])
-    if chart.picture == _BACK:
-        return sample(chart.layer.back, cells)[..., :3]
-    photo = cutout.at(cutout.grid.to_px(cells))
-    real = sample(chart.layer.real, cells, 0)[..., 1] * ramp(photo[..., 3], 0.8, 1)
-    return torch.lerp(sample(chart.layer.front, cells)[..., :3], photo[..., :3], real[..., None])
+    texels = centres(size) / zoom + box.corners[0]
+    flat = torch.ones(len(layer.texels))
+    drawn = rasterise((layer.texels - box.corners[0]) * zoom, flat, layer.faces, size)
+    photo = cutout.at(cutout.grid.to_px(drawn.interpolate(layer.places)))
+    _, _, clean, light = sample(layer.seen, texels).unbind(-1)
+    real = clean * drawn.covered * ramp(photo[..., 3], 0.8, 1)
+    lit = (photo[..., :3] * light[..., None]).clamp_(max=1)
+    return torch.lerp(sample(layer.whole, texels)[..., :3], lit, real[..., None])

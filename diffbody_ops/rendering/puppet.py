@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import roma
@@ -12,24 +12,28 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..body.skeleton import LEFT_FINGERS, PARENTS, RIGHT_FINGERS, Joint
+from ..body.skeleton import ARM_JOINTS, BODY_JOINTS, PARENTS, Joint
 from ..core.box import Box
-from ..core.pixels import Grid
+from ..core.pixels import Grid, cut, ramp
+from ..core.raster import vertex_normals
 from ..editing import dragged
 from ..editing.edit import edit
 from ..editing.pose import PoseEdit
 from ..editing.presets import PRESETS
 from ..editing.shape import ShapeEdit
+from ..scene.motion import Motion
+from ..scene.scene import scene_of
+from ..scene.solids import Surface, surfaces_of
 from ..texture.avatar import Avatar
-from ..texture.labels import HAND_PIECES
-from ..texture.layers import Layer
-from .figure import move
+from ..texture.layer import Layer
+from ..texture.layers import Layers
+from .mesh import Skin, skins_of
 from .render import render
-from .repose import DEPTH_BIAS_M
 
 PICTURE_CELLS = 2_000_000  # about what a screen shows
 BONES_PER_POINT = 4
-_WRISTS = (Joint.LEFT_WRIST, Joint.RIGHT_WRIST)
+JOINT_M = 0.05  # how far along each bone a joint bends its limb
+ARM_LEAD_M = 0.06  # an arm shows over a trunk that it sinks into by less
 
 Json = dict[str, Any]
 
@@ -37,20 +41,20 @@ Json = dict[str, Any]
 @torch.no_grad()
 def puppet(avatar: Avatar) -> Json:
     """Points are in the photo's camera frame, and boxes in its pixels."""
-    body, plate, layers = avatar.body, avatar.texture.plate, avatar.texture.layers
-    motion = move(avatar, layers.points)
+    body, plate = avatar.body, avatar.texture.plate
+    scene = scene_of(replace(avatar, pose=avatar.stance), apart=True)
+    surfaces = surfaces_of(scene)
     ground = body.photo.clone()
     ground[plate.grid.box.slices] = plate.image
-    frame, drawn = Box.of_image(ground), [one for one in layers.layers if len(one.vertices)]
+    frame, dressed = Box.of_image(ground), zip(surfaces, skins_of(scene, surfaces), strict=True)
     return {
         "camera": asdict(body.camera),
         "canvas": asdict(avatar.canvas),
         "photo": _picture(body.photo, frame),
         "ground": _picture(ground, frame),
-        "rig": _rig(avatar, motion.after.rotations @ motion.before.rotations.mT),
+        "rig": _rig(avatar, Motion.of(avatar).turns),
         "presets": {name: _preset(avatar, name) for name in PRESETS},
-        "skin": layers.hidden.skin.tolist(),
-        "layers": [_layer(avatar, layer, motion.reshaped) for layer in drawn],
+        "layers": [_layer(avatar.texture.layers, *pair) for pair in dressed],
     }
 
 
@@ -80,46 +84,52 @@ def _preset(avatar: Avatar, name: str) -> Json:
     return asdict(dragged.described(avatar, edit(avatar, ShapeEdit(), PoseEdit(name)).pose))
 
 
-def _layer(avatar: Avatar, layer: Layer, points: Tensor) -> Json:
-    layers, grid, chosen = avatar.texture.layers, avatar.texture.cutout.grid, layer.vertices
-    hidden = layers.hidden
-    seen = grid.to_cells(avatar.body.camera.project(layers.places[chosen]))
-    cells = torch.cat([seen, hidden.cells[chosen]], 1)
-    box = Box.around(cells.view(-1, 2).clamp(torch.zeros(2), torch.tensor(grid.size))).grown(2)
-    box &= Box.of_image(layer.front)
-    on_mesh = torch.zeros(len(chosen))
-    on_mesh[layer.faces] = 1
-    in_frame = ((seen > -2) & (seen < torch.tensor(grid.size) + 2)).all(1)
-    made_up = layer.piece in HAND_PIECES and not layer.flat
-    in_view = layers.in_view[chosen] * in_frame * (not made_up)
-    traits = [in_view, hidden.far[chosen], hidden.bare[chosen].clamp_min(int(made_up)), on_mesh]
-    weights, joints = _without_fingers(layers.points.weights[chosen]).topk(BONES_PER_POINT)
-    corner, size = torch.tensor([box.x, box.y] * 2), torch.tensor(box.size * 2)
+def _layer(layers: Layers, surface: Surface, skin: Skin) -> Json:
+    """A hand, or what it holds, is flat and keeps its soft outline. The rest is closed."""
+    placed, box = surface.placed, skin.box
+    kind, weights = _binding(layers, placed.layer)
+    if kind in ("hand", "held"):
+        points, faces = layers.cutout.unproject(placed.cells, placed.depth), placed.faces
+        texels, picture = placed.layer.texels, cut(skin.layer.whole, box, 0)
+    else:
+        points, faces, weights = surface.points, surface.faces, surface.solid.of(weights)
+        texels, picture = skin.texels, cut(skin.layer.whole, box)[..., :3]
+    weights, joints = weights.topk(BONES_PER_POINT)
     return {
-        "piece": layer.piece.name.lower(),
-        "lead_m": -DEPTH_BIAS_M[layer.piece],
-        "front": _data_url(layer.front[box.slices], "PNG"),
-        "back": None if layer.back is layer.front else _data_url(layer.back[box.slices], "PNG"),
-        "faces": layer.faces.flatten().tolist(),
-        "card_faces": layer.card_faces.flatten().tolist(),
+        "kind": kind,
+        "in_photo": placed.layer.in_photo,
+        "lead_m": 0 if kind in ("trunk", "leg") else ARM_LEAD_M,
+        "picture": _data_url(picture, "PNG"),
+        "faces": faces.flatten().tolist(),
         "attributes": {
-            "position": _numbers(points[chosen], 4),
-            "normal": _numbers(hidden.normals[chosen], 2),
-            "places": _numbers((cells - corner) / size, 4),
-            "traits": _numbers(torch.stack(traits, 1), 2),
+            "position": _numbers(points, 4),
+            "normal": _numbers(vertex_normals(points, faces), 2),
+            "place": _numbers((texels - box.corners[0]) / torch.tensor(box.size), 4),
             "joints": joints.flatten().tolist(),
             "weights": _numbers(weights / weights.sum(1, keepdim=True), 3),
         },
     }
 
 
-def _without_fingers(weights: Tensor) -> Tensor:
-    """(N, J), in which a hand is one piece with its wrist."""
-    weights = weights.clone()
-    for wrist, fingers in zip(_WRISTS, (LEFT_FINGERS, RIGHT_FINGERS), strict=True):
-        weights[:, wrist] += weights[:, fingers].sum(1)
-        weights[:, fingers] = 0
-    return weights
+def _binding(layers: Layers, layer: Layer) -> tuple[str, Tensor]:
+    """What a layer is, and the (N, 22) weights of its vertices on the body's joints."""
+    bones = torch.eye(BODY_JOINTS.stop)
+    for thing, (_, _, wrist) in zip(layers.held, ARM_JOINTS, strict=True):
+        if layer is thing:
+            return "held", bones[wrist].expand(len(layer.texels), -1)
+    for kind, limbs in (("arm", layers.arms), ("leg", layers.legs)):
+        for limb in limbs:
+            root, middle, end = limb.ribbon.chain
+            if layer is limb.tip.layer:
+                return "hand" if kind == "arm" else kind, bones[end].expand(len(layer.texels), -1)
+            if layer is limb.ribbon.layer:
+                along_m = limb.ribbon.along_m.repeat_interleave(limb.ribbon.across.shape[1])[
+                    :, None
+                ]
+                past = ramp(along_m - limb.ribbon.lengths_m[0], -JOINT_M, JOINT_M)
+                own = torch.lerp(bones[root], bones[middle], past)
+                return kind, torch.lerp(bones[PARENTS[root]], own, ramp(along_m, -JOINT_M, JOINT_M))
+    return "trunk", layers.form.weights.flatten(0, 1)
 
 
 def _numbers(values: Tensor, decimals: int) -> list[float]:

@@ -63,7 +63,9 @@ def _stages(avatar: Avatar, scene: Scene | None) -> list[Callable[[], Drawing]]:
     if avatar.texture.projection == "paper":
         return [partial(draw_plain, avatar)]
     reshaped = scene is None or avatar.shape is not avatar.body.shape
-    return [partial(draw_reshaped, avatar)] * reshaped + ([partial(draw_scene, scene)] if scene else [])
+    return [partial(draw_reshaped, avatar)] * reshaped + (
+        [partial(draw_scene, scene)] if scene else []
+    )
 
 
 def _relight(avatar: Avatar, result: Render, box: Box, light: Tensor) -> None:

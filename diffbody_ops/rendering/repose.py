@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d
 
-from ..body.skeleton import Part
+from ..body.skeleton import Joint
 from ..core.box import Box
 from ..core.pixels import Grid, blur, centres, inside, ramp, resize, sample
 from ..core.raster import facing_camera, rasterise
@@ -40,10 +40,19 @@ class _Patch:
 def draw_scene(scene: Scene) -> Drawing:
     avatar = scene.motion.avatar
     to_px = avatar.texture.cutout.grid.to_px
-    shown = torch.cat([one.cells[one.faces.flatten()].aminmax(dim=0)[i][None] for one in scene.layers for i in (0, 1)])
+    shown = torch.cat(
+        [
+            one.cells[one.faces.flatten()].aminmax(dim=0)[i][None]
+            for one in scene.layers
+            for i in (0, 1)
+        ]
+    )
     grid = working_grid(avatar, to_px(shown))
     patches = [patch for one in scene.layers if (patch := _draw(one, avatar, grid)) is not None]
-    shares, clear = [_visible_share(patch, patches) for patch in patches], torch.ones(grid.size[::-1])
+    shares, clear = (
+        [_visible_share(patch, patches) for patch in patches],
+        torch.ones(grid.size[::-1]),
+    )
     total = torch.zeros_like(clear)
     for patch, share in zip(patches, shares, strict=True):
         clear[patch.box.slices] *= 1 - patch.opacity
@@ -52,13 +61,13 @@ def draw_scene(scene: Scene) -> Drawing:
     correction = opacity / total.clamp_min(1e-6)  # where three layers are blended
 
     colour, invented = torch.zeros(*clear.shape, 3), torch.zeros_like(clear)
-    casters = [(patch, _shadow(patch, avatar)) for patch in patches if patch.placed.casts_shadow]
+    shadows = [_shadow(patch, avatar) for patch in patches if patch.placed.casts_shadow]
     photographic = []
     for patch, share in zip(patches, shares, strict=True):
         window = patch.box.slices
         share *= correction[window]
         invented[window] += share * (1 - patch.real)
-        lit = share * _light(patch, casters, avatar, grid)
+        lit = share * _light(patch, shadows)
         colour[window].addcmul_((lit * (1 - patch.real))[..., None], patch.colour)
         photographic.append(lit * patch.real * patch.light)
     colour = resize(colour, grid.box.size)
@@ -93,7 +102,9 @@ def _draw(placed: Placed, avatar: Avatar, grid: Grid) -> _Patch | None:
     source_px = grid.to_px(centres(box.size) + corner) + flow_px
     real = torch.lerp(shown, clean, parted) * inside(source_px, avatar.body.camera.size)
     order = order + TUCKED * tucked * (shown < 0.3)
-    return _Patch(placed, box, opacity, order, real, 1 + (light - 1) * parted, flow_px, whole[..., :3])
+    return _Patch(
+        placed, box, opacity, order, real, 1 + (light - 1) * parted, flow_px, whole[..., :3]
+    )
 
 
 def _visible_share(patch: _Patch, patches: list[_Patch]) -> Tensor:
@@ -118,13 +129,12 @@ def _shadow(patch: _Patch, avatar: Avatar) -> tuple[Box, Tensor]:
     return dropped, SHADOW * blur(cover, SHADOW_M * unit)
 
 
-def _light(patch: _Patch, casters: list[tuple[_Patch, tuple[Box, Tensor]]], avatar: Avatar, grid: Grid) -> Tensor:
+def _light(patch: _Patch, shadows: list[tuple[Box, Tensor]]) -> Tensor:
     light = torch.ones_like(patch.opacity)
-    if not patch.placed.casts_shadow and patch.placed.order.min() >= 0 and patch.placed.layer.parts[0] <= Part.TORSO or patch.placed.order.min() > 0.9:
-        for _, (box, shadow) in casters:
-            both = patch.box & box
-            if not both.empty:
-                light[both.relative_to(patch.box).slices] *= 1 - shadow[both.relative_to(box).slices]
+    for box, shadow in shadows if patch.placed.takes_shadow else ():
+        both = patch.box & box
+        if not both.empty:
+            light[both.relative_to(patch.box).slices] *= 1 - shadow[both.relative_to(box).slices]
     return light
 
 
@@ -152,7 +162,7 @@ def _add_wisps(colour: Tensor, scene: Scene, grid: Grid) -> None:
     form, cutout = texture.layers.form, texture.cutout
     places = form.lattice.places
     near = ramp((scene.sheet.cells - places).norm(dim=-1) / cutout.cells_per_m, *WISPS_M[::-1])
-    share = torch.maximum(near, form.weights[..., 15] ** 2) * (1 - scene.parted)
+    share = torch.maximum(near, form.weights[..., Joint.HEAD] ** 2) * (1 - scene.parted)
     faces = grid_faces(torch.arange(share.numel()).view_as(share))
     faces = faces[share.flatten()[faces].amax(1) > 0.01]
     seen_px = cutout.grid.to_px(scene.sheet.cells).flatten(0, 1)
@@ -179,7 +189,9 @@ def _moved(scene: Scene, grid: Grid) -> Tensor:
         amount = torch.maximum(amount, ramp(one.parted, 0, 0.2))
         faces = one.faces[amount[one.faces].amax(1) > 0]
         for points in (one.cells, *[rest, one.layer.places] * one.layer.in_photo):
-            drawn = rasterise(coarse.to_cells(cutout.grid.to_px(points)), 2 - amount, faces, coarse.size)
+            drawn = rasterise(
+                coarse.to_cells(cutout.grid.to_px(points)), 2 - amount, faces, coarse.size
+            )
             marks = torch.maximum(marks, drawn.scatter(2 - drawn.depths))
     wide = max_pool2d(marks[None], 5, 1, 2)[0]
     return resize(wide.clamp(0, 1), grid.size)

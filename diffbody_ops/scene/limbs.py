@@ -29,7 +29,10 @@ from .placed import PARTED_M, Placed
 CHANGED_DEGREES = (4.0, 18.0)
 CLOTH_TURN = math.radians(32)  # how much of an arm's turn the cloth at its shoulder takes up
 SEAM_HOLDS_DEGREES = (45.0, 90.0)  # past these an arm leaves its seam, and turns as one piece
-ROOT_M, HIP_ROOT_M = (0.05, 0.17), (0.07, 0.24)  # where a limb goes from the trunk's motion to its own
+ROOT_M, HIP_ROOT_M = (
+    (0.05, 0.17),
+    (0.07, 0.24),
+)  # where a limb goes from the trunk's motion to its own
 MOST_STICKING_M = 0.06  # how far a hand that lies on the trunk is carried along by it
 MOST_TIP_TURN = math.radians(65)
 TIP_BEND_M = (-0.005, 0.04)
@@ -102,16 +105,24 @@ def placed_ribbon(
     plain, on_trunk = (lattice.follow(sheet.cells, places) for sheet in sheets)
 
     depth = _along(bearing.depths, ribbon.lengths_m, along_m)
-    scale = _along(motion.before.positions[list(ribbon.chain), 2], ribbon.lengths_m, along_m) / depth
+    scale = (
+        _along(motion.before.positions[list(ribbon.chain), 2], ribbon.lengths_m, along_m) / depth
+    )
     if avatar.shape is not body.shape:
-        old, new = (limb_widths_m(body.model, s, ribbon.chain, along_m) for s in (body.shape, avatar.shape))
-        scale = scale * (1 + (new - old) * unit / (ribbon.across_whole[:, -2] - ribbon.across_whole[:, 1]))
+        old, new = (
+            limb_widths_m(body.model, s, ribbon.chain, along_m) for s in (body.shape, avatar.shape)
+        )
+        scale = scale * (
+            1 + (new - old) * unit / (ribbon.across_whole[:, -2] - ribbon.across_whole[:, 1])
+        )
     scale = scale[:, None] * (-1 if motion.facing < 0 else 1)
 
     rooted, turn = plain, swing_of(limb, bearing, motion, sheets[0])
     if shoulder is not None:
         beyond_m = float((shoulder.armpit - shoulder.pivot).norm()) / unit
-        share = torch.maximum(shoulder.share(places), ramp(along_m, beyond_m - 0.02, beyond_m + 0.06)[:, None])
+        share = torch.maximum(
+            shoulder.share(places), ramp(along_m, beyond_m - 0.02, beyond_m + 0.06)[:, None]
+        )
         lag = cloth_turn(turn) * ramp(turn.abs().rad2deg(), *SEAM_HOLDS_DEGREES[::-1])
         rooted = bearing.joints[0] + turned(plain - bearing.joints[0], turn - lag * (1 - share))
     own_share = ramp(along_m, *(HIP_ROOT_M if shoulder is None else ROOT_M))[:, None, None]
@@ -133,12 +144,23 @@ def placed_ribbon(
 
     tucked = torch.full_like(depth, not (bearing.reposed or motion.far))
     layer = ribbon.layer
-    return Placed(layer, layer.faces, cells.flatten(0, 1), each(depth), each(0 * depth), each(parted), each(tucked))
+    return Placed(
+        layer,
+        layer.faces,
+        cells.flatten(0, 1),
+        each(depth),
+        each(0 * depth),
+        each(parted),
+        each(tucked),
+    )
 
 
 def _along(values: Tensor, lengths_m: Tensor, along_m: Tensor) -> Tensor:
     """(3,) values at the joints, for each row."""
-    first, second = ramp(along_m, 0, float(lengths_m[0])), ramp(along_m - lengths_m[0], 0, float(lengths_m[1]))
+    first, second = (
+        ramp(along_m, 0, float(lengths_m[0])),
+        ramp(along_m - lengths_m[0], 0, float(lengths_m[1])),
+    )
     return values[0] + first * (values[1] - values[0]) + second * (values[2] - values[1])
 
 
@@ -150,7 +172,12 @@ class PlacedTip:
 
 
 def placed_tip(
-    limb: Extremity, bearing: Bearing, ribbon: Placed, end: Joint | None, motion: Motion, sheet: Sheet
+    limb: Extremity,
+    bearing: Bearing,
+    ribbon: Placed,
+    end: Joint | None,
+    motion: Motion,
+    sheet: Sheet,
 ) -> PlacedTip:
     """A hand points at the joint `end`. A foot, which has none, turns as its bone does."""
     layers, rows = motion.avatar.texture.layers, limb.ribbon
@@ -189,7 +216,13 @@ def placed_tip(
         cells = torch.lerp(on_trunk, cells, parted[:, None])
     grip = origin + turned(torch.tensor([0, GRIP_M * unit]), bend + flip * tip.bend) @ frame
     placed = Placed(
-        tip.layer, tip.layer.faces, cells, bearing.depths[2].expand(len(cells)), 0 * parted, parted, ribbon.tucked[:1].expand(len(cells))
+        tip.layer,
+        tip.layer.faces,
+        cells,
+        bearing.depths[2].expand(len(cells)),
+        0 * parted,
+        parted,
+        ribbon.tucked[:1].expand(len(cells)),
     )
     return PlacedTip(placed, grip, swing + bend)
 

@@ -15,6 +15,7 @@ from ..body.skeleton import BODY_JOINTS, Joint
 from ..core.pixels import blur, ramp
 from ..texture.avatar import Avatar
 from ..texture.form import COLLARS, Form
+from ..texture.solid import Solid
 from .reshape import shape_field
 
 # Up to this turn the trunk is the photo's own sheet, slid around an ellipse. Past it, the sheet's
@@ -31,11 +32,14 @@ class Motion:
     avatar: Avatar
     before: Bones
     after: Bones
+    apart: bool = False  # whether to treat it as a far turn, in which every layer is on its own
 
     @classmethod
-    def of(cls, avatar: Avatar) -> Motion:
+    def of(cls, avatar: Avatar, apart: bool = False) -> Motion:
         model, shape = avatar.body.model, avatar.shape
-        return cls(avatar, model.bones(shape, avatar.stance), model.bones(shape, avatar.pose))
+        return cls(
+            avatar, model.bones(shape, avatar.stance), model.bones(shape, avatar.pose), apart
+        )
 
     @cached_property
     def turns(self) -> Tensor:
@@ -56,13 +60,13 @@ class Motion:
 
     @cached_property
     def facing(self) -> float:
-        """The cosine between the side of the chest that the photo saw, and the new line of sight."""
+        """The cosine from the side of the chest that the photo saw to the new line of sight."""
         then, now = (normalize(b.positions[Joint.SPINE3], dim=0) for b in (self.before, self.after))
         return float(self.turns[Joint.SPINE2] @ then @ now)
 
     @property
     def far(self) -> bool:
-        return self.facing < math.cos(math.radians(FAR_DEGREES))
+        return self.apart or self.facing < math.cos(math.radians(FAR_DEGREES))
 
     @cached_property
     def rest(self) -> Tensor:
@@ -107,10 +111,22 @@ def moved_sheet(motion: Motion, form: Form, *, shrugs: bool = True) -> Sheet:
     narrowed, ratio = along.norm(dim=-1, keepdim=True), form.roundness[..., None]
     width = torch.hypot(narrowed, ratio * slide.norm(dim=-1, keepdim=True))
     slide = ratio * slide
-    slide = slide * (MOST_SLIDE * width / slide.norm(dim=-1, keepdim=True).clamp_min(1e-6)).clamp(max=1)
+    slide = slide * (MOST_SLIDE * width / slide.norm(dim=-1, keepdim=True).clamp_min(1e-6)).clamp(
+        max=1
+    )
     pivots = torch.stack([one.pivot for one in motion.avatar.texture.layers.shoulders])
     apart_m = (motion.rest[..., None, :] - pivots).norm(dim=-1).amin(-1) / cutout.cells_per_m
     bulge_m = form.bulge * ramp(apart_m, *STIFF_SHOULDER_M)
     change = normalize(along, dim=-1) * (width - narrowed) * form.aside[..., None]
     change = change + slide * bulge_m[..., None]
     return Sheet(cells + change * cutout.cells_per_m, posed[..., 2])
+
+
+def trunk_surface(motion: Motion, solid: Solid) -> Tensor:
+    """(M, 3) the closed trunk in the edited pose, in the camera frame."""
+    layers = motion.avatar.texture.layers
+    form, cutout = layers.form, layers.cutout
+    depth = solid.of(form.middle.flatten()) - solid.heights_m
+    points = cutout.unproject(solid.of(motion.rest.flatten(0, 1)), depth)
+    turns, shifts = motion.blended(solid.of(form.weights.flatten(0, 1)))
+    return (turns @ points[..., None])[..., 0] + shifts

@@ -26,9 +26,8 @@ from .limbs import (
     placed_tip,
     swing_of,
 )
-from .motion import Motion, Sheet, moved_sheet
+from .motion import Motion, Sheet, moved_sheet, trunk_surface
 from .placed import PARTED_M, Placed
-from .solids import turned_trunk
 
 STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
 SEAM_M = (0.01, 0.085)  # along an arm, where it comes out from behind the trunk's shoulder
@@ -43,45 +42,71 @@ class Scene:
     sheet: Sheet  # the trunk's motion, everywhere
     parted: Tensor  # on the form's lattice: where a layer has left its place
     feet: Tensor  # (2, 2) how far each foot has moved, in cells
+    legs_apart: bool  # whether the legs are layers of their own
 
 
 @torch.no_grad()
-def scene_of(avatar: Avatar) -> Scene:
-    motion, layers = Motion.of(avatar), avatar.texture.layers
+def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
+    """With `apart`, every limb is whole and on its own bones, as a puppet needs them."""
+    motion, layers = Motion.of(avatar, apart), avatar.texture.layers
     form, unit = layers.form, layers.cutout.cells_per_m
     plain = moved_sheet(motion, form)
     bearings = [bearing_of(arm, Joint.SPINE3, motion, plain) for arm in layers.arms]
     sheet = plain if motion.far else _with_shoulders(layers, bearings, motion, plain)
 
     arms = [_arm(side, bearings, motion, (plain, sheet)) for side in range(2)]
-    left = [_left_places(arm, limb, form.lattice) for arm, limb in zip(arms, layers.arms, strict=True)]
+    left = [
+        _left_places(arm, limb, form.lattice) for arm, limb in zip(arms, layers.arms, strict=True)
+    ]
     for side, bearing in enumerate(bearings):  # an arm is uncovered when the other one leaves it
         if bearings[1 - side].reposed and not bearing.reposed:
             arms[side] = [_uncovered(one, left[1 - side], form.lattice) for one in arms[side]]
     legs = _legs(motion, (plain, sheet))
-    parted = torch.stack([*left, *(_left_places(leg, layers.legs[side], form.lattice) for side, leg in enumerate(legs))]).amax(0)
+    parted = torch.stack(
+        [
+            *left,
+            *(_left_places(leg, layers.legs[side], form.lattice) for side, leg in enumerate(legs)),
+        ]
+    ).amax(0)
 
     others = [one for limb in (*arms, *legs) for one in limb]
     if motion.far:
-        trunk = [turned_trunk(motion)]
+        trunk = [_turned_trunk(motion)]
     else:
         hair = moved_sheet(motion, form, shrugs=False)
-        parted = torch.maximum(parted, ramp((hair.cells - sheet.cells).norm(dim=-1) / unit, *PARTED_M))
+        parted = torch.maximum(
+            parted, ramp((hair.cells - sheet.cells).norm(dim=-1) / unit, *PARTED_M)
+        )
         body = _on_sheet(layers.trunk_alone if legs else layers.trunk, sheet, order.TRUNK, parted)
         trunk = [body, _on_sheet(layers.hair, hair, order.HAIR, parted)]
     soles = layers.cutout.project(motion.avatar.body.bones.positions[ANKLES])
     feet = form.lattice.follow(sheet.cells, soles) - soles
     if legs:
         seen = torch.stack([leg.ribbon.joints[2] for leg in layers.legs])
-        feet = torch.stack([bearing_of(leg, Joint.PELVIS, motion, plain).joints[2] for leg in layers.legs]) - seen
+        feet = (
+            torch.stack(
+                [bearing_of(leg, Joint.PELVIS, motion, plain).joints[2] for leg in layers.legs]
+            )
+            - seen
+        )
     drawn = [one for one in (*trunk, *others) if len(one.faces)]
-    return Scene(motion, drawn, sheet, parted, feet)
+    return Scene(motion, drawn, sheet, parted, feet, bool(legs))
+
+
+def _turned_trunk(motion: Motion) -> Placed:
+    """The trunk, turned so far that its sides or its back show."""
+    layers = motion.avatar.texture.layers
+    layer, points = layers.closed(True), trunk_surface(motion, layers.solid(True))
+    cells, ones = layers.cutout.project(points), torch.ones(len(points))
+    return Placed(layer, layer.faces, cells, points[:, 2], 0 * ones, ones, 0 * ones, closed=True)
 
 
 def _on_sheet(layer: Layer, sheet: Sheet, rank: float, parted: Tensor) -> Placed:
     depth, parted = sheet.depth.flatten(), parted.flatten()
     ranks = torch.full_like(depth, rank)
-    return Placed(layer, layer.faces, sheet.cells.flatten(0, 1), depth, ranks, parted, ramp(parted, 0.6, 0.3))
+    return Placed(
+        layer, layer.faces, sheet.cells.flatten(0, 1), depth, ranks, parted, ramp(parted, 0.6, 0.3)
+    )
 
 
 def _with_shoulders(layers: Layers, bearings: list[Bearing], motion: Motion, plain: Sheet) -> Sheet:
@@ -98,7 +123,9 @@ def _with_shoulders(layers: Layers, bearings: list[Bearing], motion: Motion, pla
     return Sheet(cells, plain.depth)
 
 
-def _arm(side: int, bearings: list[Bearing], motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[Placed]:
+def _arm(
+    side: int, bearings: list[Bearing], motion: Motion, sheets: tuple[Sheet, Sheet]
+) -> list[Placed]:
     layers, bearing = motion.avatar.texture.layers, bearings[side]
     arm, thing = layers.arms[side], layers.held[side]
     ribbon = placed_ribbon(arm, bearing, layers.shoulders[side], motion, sheets)
@@ -132,7 +159,9 @@ def _halves(limb: Extremity, ribbon: Placed) -> tuple[Placed, Placed]:
 def _arm_order(arm: Extremity, bearing: Bearing, motion: Motion) -> tuple[float, float]:
     """Of the upper arm, and of the forearm with its hand. What the photo shows outranks the fit."""
     chain = list(arm.ribbon.chain)
-    then, now = (b.positions[chain, 2] - b.positions[Joint.SPINE2, 2] for b in (motion.before, motion.after))
+    then, now = (
+        b.positions[chain, 2] - b.positions[Joint.SPINE2, 2] for b in (motion.before, motion.after)
+    )
     if bearing.reposed or motion.far:
         behind = torch.stack([now[:2].mean() > 1.5 * BEHIND_M, now[2] > BEHIND_M])
     else:
@@ -145,7 +174,10 @@ def _arm_order(arm: Extremity, bearing: Bearing, motion: Motion) -> tuple[float,
 def _legs(motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[list[Placed]]:
     joints = [Joint.LEFT_KNEE, Joint.RIGHT_KNEE, Joint.LEFT_ANKLE, Joint.RIGHT_ANKLE]
     carried = motion.carried(motion.before.positions[joints], Joint.PELVIS)
-    if not motion.far and (motion.after.positions[joints] - carried).norm(dim=1).max() < STILL_LEGS_M:
+    if (
+        not motion.far
+        and (motion.after.positions[joints] - carried).norm(dim=1).max() < STILL_LEGS_M
+    ):
         return []
     legs = motion.avatar.texture.layers.legs
     bearings = [bearing_of(leg, Joint.PELVIS, motion, sheets[0]) for leg in legs]
@@ -156,7 +188,12 @@ def _legs(motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[list[Placed]]:
         rank = 1.0 if bearing.depths[1:].sum() < other.depths[1:].sum() else 4.0
         thigh, shin = _halves(leg, ribbon)
         parts = ((thigh, 1), (shin, 0), (foot, 1))
-        placed.append([replace(one, order=one.order + rank + more, tucked=0 * one.tucked) for one, more in parts])
+        placed.append(
+            [
+                replace(one, order=one.order + rank + more, tucked=0 * one.tucked)
+                for one, more in parts
+            ]
+        )
     return placed
 
 
@@ -170,7 +207,9 @@ def _left_places(parts: list[Placed], limb: Extremity, lattice: Nodes) -> Tensor
         nodes = y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1)
         field.scatter_reduce_(0, nodes, one.parted if one.layer.in_photo else 1 + 0.0 * x, "amax")
     reach = round(NEIGHBOUR_M / STEP_M)
-    return blur(max_pool2d(field.view(1, rows, columns), 2 * reach + 1, 1, reach)[0], 0.8).clamp(0, 1)
+    return blur(max_pool2d(field.view(1, rows, columns), 2 * reach + 1, 1, reach)[0], 0.8).clamp(
+        0, 1
+    )
 
 
 def _uncovered(one: Placed, left: Tensor, lattice: Nodes) -> Placed:

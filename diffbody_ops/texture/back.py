@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor
 
 from ..core.pixels import blur, centres, grow, local_mean
@@ -24,7 +23,9 @@ def back_of(front: Tensor, items: Tensor, spine: Tensor, unit: float) -> Tensor:
     colour, solid = front[..., :3].contiguous(), front[..., 3] > 0.5
     (_, head), (_, neck), (_, hips) = spine.tolist()
     x, y = centres(solid.shape[::-1]).unbind(-1)
-    aside_m = (x - spine[1, 0] - (spine[2, 0] - spine[1, 0]) * (y - neck) / max(hips - neck, 1)).abs() / unit
+    aside_m = (
+        x - spine[1, 0] - (spine[2, 0] - spine[1, 0]) * (y - neck) / max(hips - neck, 1)
+    ).abs() / unit
     hair, cloth = solid & (items == Item.HAIR), solid & among(items, GARMENTS)
     torso = solid & (y > neck + 0.015 * unit) & (y < hips - 0.15 * unit)
     wanted = items.clone()
@@ -35,12 +36,16 @@ def back_of(front: Tensor, items: Tensor, spine: Tensor, unit: float) -> Tensor:
         wanted[solid & (coat.cummax(1).values & coat.flip(1).cummax(1).values.flip(1))] = Item.COAT
     if hair.any():
         ends = float(y[hair].quantile(0.97))
-        wanted[solid & (y < max(head, ends)) & ((aside_m < 0.11) | (y < neck)) & (items != Item.HAT)] = Item.HAIR
+        wanted[
+            solid & (y < max(head, ends)) & ((aside_m < 0.11) | (y < neck)) & (items != Item.HAT)
+        ] = Item.HAIR
 
     middle, sides = (cloth & torso & zone for zone in (aside_m < PLACKET_M, aside_m >= PLACKET_M))
     hole = solid & (wanted != items)
     if sides.sum() > 0.008 * unit**2:
-        apart = (blur(colour, 0.003 * unit) - local_mean(colour, sides.float(), 0.07 * unit)).norm(dim=-1)
+        apart = (blur(colour, 0.003 * unit) - local_mean(colour, sides.float(), 0.07 * unit)).norm(
+            dim=-1
+        )
         hole |= middle & (apart > ODD_COLOUR + 1.5 * apart[sides].quantile(0.85))
     hole = grow(hole, 0.008 * unit) & solid
     known = (front[..., 3] > 0.9) & ~hole

@@ -48,7 +48,9 @@ def _from_itself(colour: Tensor, hole: Tensor, known: Tensor, item: int, unit: f
     gap, sure, source = (grid.take(mask.float()) for mask in (hole, known, plain))
     patches = resize(fill(grid.take(colour), gap > 0, sure > 0.99, source > 0.99).image, frame.size)
     patches = torch.where(known[..., None], colour, patches)
-    reach = SHADING_M * unit * (0.3 if item == Item.SKIN else 1 + 20 * _contrast(colour, plain, unit))
+    reach = (
+        SHADING_M * unit * (0.3 if item == Item.SKIN else 1 + 20 * _contrast(colour, plain, unit))
+    )
     weight = (hole | plain).float()
     tone = torch.where(plain[..., None], colour, tone)
     lows = [local_mean(one, weight, reach) for one in (tone, patches)]

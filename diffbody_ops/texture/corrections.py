@@ -33,9 +33,13 @@ def corrected(body: Body, items: Tensor | None, garment: str, carried: Tensor | 
         labels = labels.masked_fill(labels == Item.TROUSERS, Item.SKIRT)
     elif garment == "trousers":
         below = places[..., 1] > body.camera.project(body.bones.positions[Joint.SPINE1])[1]
-        labels = labels.masked_fill((labels == Item.SKIRT) | (among(labels, [Item.DRESS]) & below), Item.TROUSERS)
+        labels = labels.masked_fill(
+            (labels == Item.SKIRT) | (among(labels, [Item.DRESS]) & below), Item.TROUSERS
+        )
     if carried is not None:
         labels = labels.masked_fill(outline.grid.take(carried) > 0.5, Item.CARRIED)
     if torch.equal(labels, outline.items):
         return body
-    return replace(body, observation=replace(body.observation, outline=replace(outline, items=labels)))
+    return replace(
+        body, observation=replace(body.observation, outline=replace(outline, items=labels))
+    )

@@ -25,7 +25,9 @@ def beyond(picture: Tensor, edges: Tensor, steps: range) -> Tensor:
     return picture.expand(2, -1, -1).gather(2, columns)
 
 
-def fair_curve(targets: Tensor, weights: Tensor, scale: float, breaks: Tensor | None = None) -> Tensor:
+def fair_curve(
+    targets: Tensor, weights: Tensor, scale: float, breaks: Tensor | None = None
+) -> Tensor:
     """The curve near (h,) targets that bends least. At a weight of 1 it smooths over `scale` rows.
 
     It may jump at the rows of the bool `breaks`, as an outline does at a hem.

@@ -71,7 +71,10 @@ def arms_of(
 
 def legs_of(body: Body, cutout: Cutout, items: Tensor, limbs: Tensor) -> list[Extremity]:
     """From the completed trunk, so that no hand or bag lies on them."""
-    chains = [[*leg, foot] for leg, foot in zip(LEG_JOINTS, (Joint.LEFT_FOOT, Joint.RIGHT_FOOT), strict=True)]
+    chains = [
+        [*leg, foot]
+        for leg, foot in zip(LEG_JOINTS, (Joint.LEFT_FOOT, Joint.RIGHT_FOOT), strict=True)
+    ]
     points = cutout.project(body.bones.positions[torch.tensor(chains)])
     bones = torch.stack([points[:, :-1], points[:, 1:]], 2).flatten(0, 1)
     apart = distance_to_bones(centres(cutout.grid.size), bones).unflatten(0, (2, 3)).amin(1)
@@ -95,7 +98,12 @@ def legs_of(body: Body, cutout: Cutout, items: Tensor, limbs: Tensor) -> list[Ex
 
 
 def _view(
-    body: Body, cutout: Cutout, chain: tuple[Joint, ...], points: Tensor, mask: Tensor, items: Tensor
+    body: Body,
+    cutout: Cutout,
+    chain: tuple[Joint, ...],
+    points: Tensor,
+    mask: Tensor,
+    items: Tensor,
 ) -> LimbView:
     # Both limbs of a pair get the left one's lengths, so that their rows match.
     left = ARM_JOINTS[0] if chain in ARM_JOINTS else LEG_JOINTS[0]
@@ -110,7 +118,11 @@ def _with_root(
     """An arm's pixels, with those around its joint that are of the same item as its top."""
     places = centres(cutout.grid.size)
     near = ((places - shoulder.pivot).abs().amax(-1) < 0.16 * shoulder.unit) & (cutout.alpha > 0.5)
-    top = mask & near & ((places - points[0].lerp(points[1], 0.3)).norm(dim=-1) < 0.06 * shoulder.unit)
+    top = (
+        mask
+        & near
+        & ((places - points[0].lerp(points[1], 0.3)).norm(dim=-1) < 0.06 * shoulder.unit)
+    )
     if not top.any():
         return mask
     near &= (pieces.items == pieces.items[top].mode().values) & (pieces.piece == Piece.CORE)
@@ -119,11 +131,11 @@ def _with_root(
     return mask
 
 
-def _is_whole(
-    tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, holds: bool
-) -> bool:
+def _is_whole(tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, holds: bool) -> bool:
     """Whether the photo shows all of a hand."""
-    shown = (tip.layer.whole[..., 3] > 0.5) & (centres(tip.layer.whole.shape[1::-1])[..., 1] > tip.joint[1])
+    shown = (tip.layer.whole[..., 3] > 0.5) & (
+        centres(tip.layer.whole.shape[1::-1])[..., 1] > tip.joint[1]
+    )
     if tip.cut or not shown.any():
         return False
     places = tip.layer.places[look_up(shown, tip.layer.texels)]
@@ -169,4 +181,6 @@ def _cloth_near(body: Body, cutout: Cutout, view: LimbView, joint: Joint) -> Ten
     around = sample(cutout.small, cutout.project(body.bones.positions[joint]) + offsets)
     colour = around.flatten(0, 1)[:, :3].median(0).values
     aside = (torch.arange(view.own.shape[1]) - view.own.shape[1] / 2) / view.bare[:, None]
-    return resize(colour * (1 - 0.7 * aside.square()).clamp_min(0.7)[..., None], view.own.shape[::-1])
+    return resize(
+        colour * (1 - 0.7 * aside.square()).clamp_min(0.7)[..., None], view.own.shape[::-1]
+    )

@@ -115,9 +115,7 @@ def bare_faces(body: Body) -> Tensor:
     return body.model.faces[~among(surface_of(body.model).limbs, ARMS)[body.model.faces].any(1)]
 
 
-def form_of(
-    body: Body, cutout: Cutout, lattice: Nodes, solid: Tensor, skirt: Tensor
-) -> Form:
+def form_of(body: Body, cutout: Cutout, lattice: Nodes, solid: Tensor, skirt: Tensor) -> Form:
     """`solid` and `skirt` are bool on the lattice: the trunk, and what hangs over both legs."""
     nodes, depths = lattice.nodes_of(cutout.project(body.vertices)), body.vertices[:, 2]
     faces = bare_faces(body)
@@ -148,9 +146,7 @@ def form_of(
     fine = spread((blur(spread(near[..., None], covered)[..., 0], 2.5) - near)[..., None], covered)
     relief = fine[..., 0] * ramp(distance_to(~front.covered), 1, 4) * (nearest == Part.HEAD)
     bulge = blur(height / half_width.clamp_min(0.01), 0.8)
-    return Form(
-        lattice, middle, weights, nearest, thickness, relief, aside, roundness, bulge
-    )
+    return Form(lattice, middle, weights, nearest, thickness, relief, aside, roundness, bulge)
 
 
 def _each(function: Callable[[Tensor], Tensor], field: Tensor) -> Tensor:
@@ -184,7 +180,9 @@ def _inflated(solid: Tensor) -> Tensor:
     """The h whose Laplacian is -2 inside a bool mask, and which is zero around it."""
     if not solid.any():
         return solid.float()
-    index = pad(torch.where(solid, solid.flatten().cumsum(0).view_as(solid) - 1, -1), (0, 1, 0, 1), value=-1)
+    index = pad(
+        torch.where(solid, solid.flatten().cumsum(0).view_as(solid) - 1, -1), (0, 1, 0, 1), value=-1
+    )
     pairs = [torch.stack([index, index.roll(1, axis)], -1).flatten(0, 1) for axis in range(2)]
     edges = torch.cat(pairs)
     links = laplacian(edges[(edges >= 0).all(1)], int(solid.sum()))

@@ -54,7 +54,9 @@ class Chart:
         return look_up(labels, self.places) * self.in_frame
 
 
-def seen_shares(chart: Chart, own: Tensor, clean: Tensor, opacity: Tensor, light: Tensor | None = None) -> Tensor:
+def seen_shares(
+    chart: Chart, own: Tensor, clean: Tensor, opacity: Tensor, light: Tensor | None = None
+) -> Tensor:
     """`Layer.seen`, from the bool pixels that are the layer's and the soft share that is `clean`.
 
     Neighbours overlap by a pixel, in which both show the photo, so that no crack opens.
@@ -62,7 +64,10 @@ def seen_shares(chart: Chart, own: Tensor, clean: Tensor, opacity: Tensor, light
     shown = ramp(blur(grow(own, 1.5).float(), 0.6), 0.1, 0.9)
     behind = opacity * ramp(blur(((chart.alpha > 0.95) | ~chart.in_frame).float(), 1.0), 0.7, 1)
     light = torch.ones_like(clean) if light is None else light
-    return torch.stack([torch.maximum(shown * chart.alpha, behind), shown * chart.real, clean * chart.real, light], -1)
+    return torch.stack(
+        [torch.maximum(shown * chart.alpha, behind), shown * chart.real, clean * chart.real, light],
+        -1,
+    )
 
 
 def smooth_outline(mask: Tensor, sigma: float) -> Tensor:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d, normalize, pad
+from torch.nn.functional import max_pool2d, normalize
 
 from ..body.skeleton import ARM_JOINTS, LEG_JOINTS, Joint, Part
 from ..core.pixels import blur, centres, depth_in, distance_to, grow, look_up, ramp, sample, spread
@@ -17,17 +16,17 @@ from ..fitting.body import Body
 from ..perception.items import Item, among, trait
 from ..perception.snapping import extended
 from .back import back_of
+from .closed import all_round, trunk_solid
 from .cutout import Cutout
 from .extremities import Extremity, arms_of, legs_of
 from .form import Form, Frame, Nodes, bare_faces, form_of
 from .layer import Chart, Layer, grid_faces, seen_shares, smooth_outline
 from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
 from .shoulder import Shoulder, find_shoulders
-from .solid import Solid, solid_of
+from .solid import Solid
 from .tips import tip_layer
 from .trunk import TrunkView, trunk_pictures
 
-GRAZING = 0.8  # of the half width, past which the photo sees the trunk edge-on
 ON_TRUNK_M, TOUCHING_M = 0.02, (-0.07, -0.03)  # depths inside its outline
 CROTCH_M = (0.06, 0.13)  # below the hip joints, the trunk gives way to the legs between these
 
@@ -46,6 +45,7 @@ class Layers:
     shoulders: list[Shoulder]
     arms: list[Extremity]
     held: list[Layer | None]
+    _solids: dict[bool, Solid] = field(default_factory=dict)
 
     @property
     def real_hands(self) -> tuple[bool, ...]:
@@ -56,9 +56,13 @@ class Layers:
         """Most edits leave the legs as they are, and draw them with the trunk."""
         frame, cutout = self.form.lattice.frame, self.cutout
         texels = frame.to_texels(centres(cutout.grid.size))
-        whole, seen, items = (look_up(one, texels) for one in (self.trunk.whole, self.trunk.seen, self.items))
+        whole, seen, items = (
+            look_up(one, texels) for one in (self.trunk.whole, self.trunk.seen, self.items)
+        )
         real = seen[..., 2] * (seen[..., 3] < 1.02)
-        limbs = extended(self.pieces.limbs, (cutout.alpha > 0.5) & (self.pieces.piece == Piece.CORE))
+        limbs = extended(
+            self.pieces.limbs, (cutout.alpha > 0.5) & (self.pieces.piece == Piece.CORE)
+        )
         return legs_of(self.body, replace(cutout, small=whole, real=real), items, limbs)
 
     @cached_property
@@ -66,39 +70,30 @@ class Layers:
         """The trunk with its hair: (h, w, 4) from the front, and (h, w, 3) from behind."""
         trunk, hair, frame = self.trunk.whole, self.hair.whole, self.form.lattice.frame
         share = hair[..., 3:] / torch.maximum(trunk[..., 3:], hair[..., 3:]).clamp_min(1e-3)
-        front = torch.cat([trunk[..., :3].lerp(hair[..., :3], share), torch.maximum(trunk, hair)[..., 3:]], -1)
-        items = torch.where(hair[..., 3] > 0.5, look_up(self.pieces.items, frame.to_cells(centres(frame.size))), self.items)
-        spine = self.cutout.project(self.body.bones.positions[[Joint.HEAD, Joint.NECK, Joint.PELVIS]])
+        front = torch.cat(
+            [trunk[..., :3].lerp(hair[..., :3], share), torch.maximum(trunk, hair)[..., 3:]], -1
+        )
+        items = torch.where(
+            hair[..., 3] > 0.5,
+            look_up(self.pieces.items, frame.to_cells(centres(frame.size))),
+            self.items,
+        )
+        spine = self.cutout.project(
+            self.body.bones.positions[[Joint.HEAD, Joint.NECK, Joint.PELVIS]]
+        )
         return front, back_of(front, items, frame.to_texels(spine), self.cutout.cells_per_m)
 
-    @cached_property
-    def closed_trunk(self) -> tuple[Solid, Layer]:
-        """The trunk and the hair without the legs, as one solid, and that as a layer."""
-        return self.closed(self.trunk_alone)
+    def solid(self, legs_apart: bool) -> Solid:
+        """The trunk and the hair, closed."""
+        if legs_apart not in self._solids:
+            trunk = self.trunk_alone if legs_apart else self.trunk
+            self._solids[legs_apart] = trunk_solid(trunk, self.hair, self.form)
+        return self._solids[legs_apart]
 
-    def closed(self, trunk: Layer) -> tuple[Solid, Layer]:
-        """The layer's pictures have the front on their left half, and the back on their right."""
-        (front, back), form, unit = self.both_sides, self.form, self.cutout.cells_per_m
-        opacity = torch.maximum(trunk.whole[..., 3], self.hair.whole[..., 3])
-        solid = solid_of(trunk, torch.cat([trunk.faces, self.hair.faces]).unique(dim=0), opacity)
-        smooth = solid.of(form.thickness.flatten()).clamp_min(0.002) * (solid.heights_m != 0)
-        solid = replace(solid, heights_m=torch.where(solid.back, -smooth, solid.heights_m))
-
-        # The photo has few pixels of the sides. They take those beside them, unrolled.
-        aside, half = solid.of(form.aside.flatten()), solid.of((form.bulge + form.aside.abs()).flatten())
-        sine = (aside / torch.hypot(aside, smooth / solid.of(form.roundness.flatten()))).nan_to_num()
-        past = (sine.abs().clamp(max=1).asin() - math.asin(GRAZING)).clamp_min(0)
-        inward_m = (sine.abs() - GRAZING).clamp_min(0) * half + 0.5 * past * half
-        texels = solid.of(trunk.texels) - torch.stack([inward_m * sine.sign() * unit, 0 * sine], 1)
-        solid_front = spread(front[..., :3], ramp(front[..., 3], 0.8, 1))
-        whole = pad(torch.cat([solid_front, spread(back, ramp(front[..., 3], 0.8, 1))], 1), (0, 1), value=1)
-        real = trunk.seen[..., 2] * (trunk.whole[..., 3] > 0.99) * (self.hair.whole[..., 3] < 0.01)
-        seen = torch.stack([real, real, real, trunk.seen[..., 3]], -1)
-        places = form.lattice.frame.to_cells(texels)
-        texels = texels.clamp(torch.ones(2), torch.tensor(form.lattice.frame.size) - 1)
-        texels[solid.back, 0] += front.shape[1]
-        parts, seen = trunk.parts[solid.vertices], torch.cat([seen, 0 * seen], 1)
-        return solid, Layer(texels, places, solid.faces, solid.heights_m.abs(), parts, whole, seen)
+    def closed(self, legs_apart: bool) -> Layer:
+        """That solid, with its colours all round."""
+        solid, unit = self.solid(legs_apart), self.cutout.cells_per_m
+        return all_round(solid, self.trunk, self.hair, self.form, self.both_sides, unit)
 
     @cached_property
     def trunk_alone(self) -> Layer:
@@ -125,7 +120,9 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
 
     frame = Frame.upright(down, cutout.grid.size)
     chart = Chart.at(frame.to_cells(centres(frame.size)), cutout)
-    drawn = _drawn_by([layer for arm in arms for layer in (arm.ribbon.layer, arm.seen_tip.layer)], frame)
+    drawn = _drawn_by(
+        [layer for arm in arms for layer in (arm.ribbon.layer, arm.seen_tip.layer)], frame
+    )
     piece = chart.take(pieces.piece)
     taken = (among(piece, ARM_PIECES) & drawn) | among(piece, (Piece.HAIR, *HELD_PIECES))
     outline = body.observation.outline
@@ -167,7 +164,9 @@ def _against(arm: Extremity, trunk: Tensor, frame: Frame, unit: float) -> Extrem
     upper = (ribbon.along_m > 0.13) & (ribbon.along_m < ribbon.lengths_m[0])
     lower = rows[ribbon.along_m > ribbon.lengths_m[0]].mean() > 0.08 or lying(hand).sum() > 20
     touching = ramp(look_up(depth_m, frame.to_texels(ribbon.joints)), *TOUCHING_M)
-    touching[1] *= touching[2] * ramp(look_up(depth_m, frame.to_texels(ribbon.joints[1])), -0.02, 0.02)
+    touching[1] *= touching[2] * ramp(
+        look_up(depth_m, frame.to_texels(ribbon.joints[1])), -0.02, 0.02
+    )
     lies = torch.tensor([bool(rows[upper].mean() > 0.2), bool(lower)])
     return replace(arm, touching=touching, lies_on_trunk=lies)
 
@@ -241,5 +240,8 @@ def _held(cutout: Cutout, pieces: Pieces, side: int) -> Layer | None:
     pure = pure if pure.any() else own
     real = ramp(blur(pure.float(), 0.7), 0.4, 0.9) * pure
     colour = torch.lerp(spread(chart.colour, pure.float()), chart.colour, real[..., None])
-    whole, seen = torch.cat([colour, opacity[..., None]], -1), seen_shares(chart, own, real, opacity)
+    whole, seen = (
+        torch.cat([colour, opacity[..., None]], -1),
+        seen_shares(chart, own, real, opacity),
+    )
     return tip_layer(whole, seen, chart.places, (Part.LEFT_HAND, Part.RIGHT_HAND)[side], unit)

@@ -80,7 +80,10 @@ class Ribbon:
 
 
 def ribbon_rows(lengths_m: Tensor, unit: float) -> Tensor:
-    return START_M + (torch.arange(round((lengths_m.sum().item() + END_M - START_M) * unit)) + 0.5) / unit
+    return (
+        START_M
+        + (torch.arange(round((lengths_m.sum().item() + END_M - START_M) * unit)) + 0.5) / unit
+    )
 
 
 def view_limb(
@@ -143,7 +146,9 @@ def ribbon_of(view: LimbView, twin: LimbView, cloth: Tensor, cuffed: bool) -> Ri
     reach = torch.maximum(outward * narrow, torch.where(view.width > 0, outward * view.edges, -1e4))
     pool = 2 * round(0.02 * unit) + 1
     margin = smoothed(max_pool1d(reach - outward * soft, pool, 1, pool // 2), 0.005 * unit) + 3
-    rows = torch.linspace(0, len(view.along_m) - 1, round(len(view.along_m) / (ROW_M * unit))).long()
+    rows = torch.linspace(
+        0, len(view.along_m) - 1, round(len(view.along_m) / (ROW_M * unit))
+    ).long()
     shares = torch.linspace(0, 1, COLUMNS)
 
     def columns(edges: Tensor) -> Tensor:
@@ -183,11 +188,17 @@ def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
 
     in_view = (view.width > 0.5 * usual) | (free.any(0) & (view.width > 0.15 * usual))
     in_view &= view.along_m > 0.02
-    missing = (usual - view.width).clamp(min=0) + (usual + MOST_EASE_M * unit - view.width).clamp(max=0)
+    missing = (usual - view.width).clamp(min=0) + (usual + MOST_EASE_M * unit - view.width).clamp(
+        max=0
+    )
     hidden = missing * ~free / (~free).sum(0).clamp_min(1)
     outward = torch.tensor([[-1.0], [1.0]])
     targets = edges + outward * hidden
-    centre = bridged(smoothed(targets.mean(0) * in_view, 2) / smoothed(in_view, 2).clamp_min(1e-3), in_view, middle)
+    centre = bridged(
+        smoothed(targets.mean(0) * in_view, 2) / smoothed(in_view, 2).clamp_min(1e-3),
+        in_view,
+        middle,
+    )
     ease = bridged(targets.diff(dim=0)[0] - usual, in_view) * _nearness(in_view, 0.12 * unit)
     targets = torch.where(in_view, targets, centre + outward * (usual + ease) / 2)
     reach_m = torch.where(free, EDGE_M, torch.where(hidden > 0.01 * unit, HIDDEN_M, CONTACT_M))
@@ -222,7 +233,9 @@ def _ends(view: LimbView, edges: Tensor, cuffed: bool) -> Tensor:
     start = torch.where(along < 0, round_start, 1.0)
     to_end = view.lengths_m.sum() * unit - along
     if cuffed and view.items[-1, view.own.shape[1] // 2] != Item.SKIN:
-        return start * ramp(to_end - 0.009 * unit * (aside / radius).square().clamp(max=2) ** 1.5, -0.8, 0.8)
+        return start * ramp(
+            to_end - 0.009 * unit * (aside / radius).square().clamp(max=2) ** 1.5, -0.8, 0.8
+        )
     return start * ramp(to_end / unit, *OVERLAP_M[::-1])
 
 
@@ -234,7 +247,9 @@ def _relaxed(view: LimbView, edges: Tensor) -> Tensor:
     width = edges.diff(dim=0)[0]
     width = width.lerp(smoothed(bridged(width, ~near_joint), 0.015 * unit), folded)
     aside = edges.mean(0) - view.own.shape[1] / 2
-    astray = smoothed(aside, 0.02 * unit + 0.03 * unit * (1 - folded)) * ramp(view.along_m, 0.04, 0.2)
+    astray = smoothed(aside, 0.02 * unit + 0.03 * unit * (1 - folded)) * ramp(
+        view.along_m, 0.04, 0.2
+    )
     return edges.mean(0) - astray + outward * width / 2
 
 

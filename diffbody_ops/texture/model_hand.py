@@ -53,7 +53,9 @@ def model_hand(
     colour = skin * tint * light**SHADE
 
     opacity = resize(cover, size)
-    colour = spread(resize(colour * cover[..., None], size) / opacity[..., None].clamp_min(1e-3), opacity)
+    colour = spread(
+        resize(colour * cover[..., None], size) / opacity[..., None].clamp_min(1e-3), opacity
+    )
     random = torch.Generator().manual_seed(0)
     for amount, sigma in ((MOTTLE, max(0.004 * unit, 1)), (GRAIN, 0.6)):
         noise = blur(torch.randn(opacity.shape, generator=random), sigma)
@@ -63,7 +65,9 @@ def model_hand(
     whole = torch.cat([colour.clamp(0, 1), opacity[..., None]], -1)
     layer = tip_layer(whole, pad(opacity[..., None], (0, 3)), centres(size), part, unit)
     layer = replace(layer, in_photo=False)
-    return Tip(layer, joint, 0.0, 0.0, float(opacity.sum()) / unit**2, float(points[:, 1].max()), False)
+    return Tip(
+        layer, joint, 0.0, 0.0, float(opacity.sum()) / unit**2, float(points[:, 1].max()), False
+    )
 
 
 def _tints(model: BodyModel, vertices: Tensor, joints: Tensor) -> Tensor:

@@ -37,7 +37,10 @@ def solid_of(layer: Layer, faces: Tensor, opacity: Tensor) -> Solid:
     faces = faces[(depth[faces] > 0).any(1)]
     used, faces = faces.unique(return_inverse=True)
     depth = depth[used]
-    starts, ends = faces.repeat(2, 1).flatten(), torch.cat([faces.roll(1, 1), faces.roll(2, 1)]).flatten()
+    starts, ends = (
+        faces.repeat(2, 1).flatten(),
+        torch.cat([faces.roll(1, 1), faces.roll(2, 1)]).flatten(),
+    )
     deepest = torch.full_like(depth, -torch.inf).scatter_reduce_(0, starts, depth[ends], "amax")
     toward, best = torch.arange(len(used)), depth[ends] == deepest[starts]
     toward[starts[best]] = ends[best]

@@ -10,7 +10,17 @@ from torch.nn.functional import normalize
 
 from ..body.skeleton import Part
 from ..core.box import Box
-from ..core.pixels import blur, centres, depth_in, distance_to, grow, joined_to, look_up, ramp, spread
+from ..core.pixels import (
+    blur,
+    centres,
+    depth_in,
+    distance_to,
+    grow,
+    joined_to,
+    look_up,
+    ramp,
+    spread,
+)
 from ..perception.parser import distance_to_bones
 from .cutout import Cutout
 from .lattice import lattice_over
@@ -55,7 +65,9 @@ def seen_tip(points: Tensor, part: Part, cutout: Cutout, mask: Tensor) -> Tip:
     own = joined_to(own, tip < 0.04 * unit)
 
     others = (chart.alpha > 0.5) & ~limb
-    opacity = chart.alpha * smooth_outline(grow(own, 2) & ~grow(others, 0.001 * unit), 0.0016 * unit)
+    opacity = chart.alpha * smooth_outline(
+        grow(own, 2) & ~grow(others, 0.001 * unit), 0.0016 * unit
+    )
     opacity *= torch.maximum(ramp(past_m, -STUB_M, -0.6 * STUB_M), (tip < lower).float())
     pure = own & (distance_to(others) > 0.002 * unit + 1) & (chart.alpha > 0.8)
     real = ramp(blur(pure.float(), 0.7), 0.4, 0.9) * pure
@@ -67,9 +79,16 @@ def seen_tip(points: Tensor, part: Part, cutout: Cutout, mask: Tensor) -> Tip:
     beyond = offsets[own & (tip < lower)]
     middle = beyond.mean(0) if len(beyond) > 8 else _DOWN
     length_m = float(beyond.norm(dim=1).quantile(0.98)) / unit if len(beyond) else 0.0
-    bend = float(wrapped(angle_of(middle - torch.tensor([stub.mean().nan_to_num(), 0]) * (len(beyond) > 8)) - angle_of(_DOWN)))
+    bend = float(
+        wrapped(
+            angle_of(middle - torch.tensor([stub.mean().nan_to_num(), 0]) * (len(beyond) > 8))
+            - angle_of(_DOWN)
+        )
+    )
     cut = bool((grow(own & (tip < lower), 2) & ~chart.in_frame).any())
-    return Tip(layer, joint, float(stub.mean().nan_to_num()), bend, len(beyond) / unit**2, length_m, cut)
+    return Tip(
+        layer, joint, float(stub.mean().nan_to_num()), bend, len(beyond) / unit**2, length_m, cut
+    )
 
 
 def tip_layer(whole: Tensor, seen: Tensor, places: Tensor, part: Part, unit: float) -> Layer:

@@ -50,9 +50,7 @@ class TrunkView:
     unit: float
 
 
-def trunk_pictures(
-    view: TrunkView, shoulders: Sequence[Shoulder]
-) -> tuple[Tensor, Tensor, Tensor]:
+def trunk_pictures(view: TrunkView, shoulders: Sequence[Shoulder]) -> tuple[Tensor, Tensor, Tensor]:
     """`Layer.whole`, `Layer.seen`, and the completed items."""
     chart, unit, own = view.chart, view.unit, view.own
     person, rows = chart.alpha > 0.5, torch.arange(len(own))[:, None]
@@ -69,7 +67,9 @@ def trunk_pictures(
     armpit_row = Box.of_mask(joints > 0).bottom - 0.05 * unit
     filled = torch.maximum(chart.alpha, view.hidden.float())
     opacity = filled * _body_outline(view, cloth, (person & ~cloth) | view.hidden, head, armpit_row)
-    opacity = torch.maximum(opacity, chart.alpha * ramp(joints, -0.7, 0.7) * ~grow(view.hair & ~view.bare, 1))
+    opacity = torch.maximum(
+        opacity, chart.alpha * ramp(joints, -0.7, 0.7) * ~grow(view.hair & ~view.bare, 1)
+    )
     whole_bags = _whole_bags(bags, cover)
     if whole_bags.any():
         opacity = torch.maximum(opacity, filled * smooth_outline(grow(whole_bags, 1), 0.002 * unit))
@@ -78,7 +78,9 @@ def trunk_pictures(
     known = (cloth | bags) & (apart > RIM_M * unit + 1) & ~grow(view.hair & ~head, 0.004 * unit)
     sources = known & (chart.alpha > 0.9) & (joints < 0)
     items = _items_behind(view, sources, head, whole_bags)
-    kept = (shared & ~grow(view.hair, 0.004 * unit)) | (head & person & (own | view.hair) & (apart > 2))
+    kept = (shared & ~grow(view.hair, 0.004 * unit)) | (
+        head & person & (own | view.hair) & (apart > 2)
+    )
     items = torch.where(kept & head, view.items, items)
     light = _unshadowing(chart.colour, sources, items, apart / unit, unit)
     colour = (chart.colour * light[..., None]).clamp_(max=1)
@@ -87,7 +89,13 @@ def trunk_pictures(
     made = completed(colour, alike, items, wanted, unit)
     real = torch.maximum(ramp(distance_to(wanted & ~alike), 0, 2.5), kept.float())
     colour = torch.lerp(made, colour, real[..., None])
-    seen = seen_shares(chart, (own | shared | (view.hair & head & view.bare)) & (chart.alpha > 0), real, opacity, light)
+    seen = seen_shares(
+        chart,
+        (own | shared | (view.hair & head & view.bare)) & (chart.alpha > 0),
+        real,
+        opacity,
+        light,
+    )
     return torch.cat([colour, opacity[..., None]], -1), seen, items
 
 
@@ -98,7 +106,9 @@ def _region(shoulder: Shoulder, chart: Chart) -> Tensor:
     return depth
 
 
-def _body_outline(view: TrunkView, cloth: Tensor, cover: Tensor, head: Tensor, armpit_row: float) -> Tensor:
+def _body_outline(
+    view: TrunkView, cloth: Tensor, cover: Tensor, head: Tensor, armpit_row: float
+) -> Tensor:
     """What lies between the two sides of the dressed body, which carry on behind the `cover`."""
     unit, outward = view.unit, torch.tensor([[-1.0], [1.0]])
     edges, present = extents(cloth)
@@ -120,7 +130,9 @@ def _body_outline(view: TrunkView, cloth: Tensor, cover: Tensor, head: Tensor, a
     targets = torch.where(free, seen, guess).where(used, 0)
     weights = torch.where(free, 1.0, (EDGE_M / HIDDEN_M) ** 4) * used
     # An outline steps at a hem. There the row in view says nothing about the hidden one beside it.
-    steps = (targets.diff(dim=1, prepend=targets[:, :1]).abs() > 0.02 * unit) & (free | free.roll(1, 1))
+    steps = (targets.diff(dim=1, prepend=targets[:, :1]).abs() > 0.02 * unit) & (
+        free | free.roll(1, 1)
+    )
     curves = [
         fair_curve(*one, max(EDGE_M * unit, 1.2), breaks)
         for *one, breaks in zip(targets, weights, steps, strict=True)
@@ -132,7 +144,10 @@ def _body_outline(view: TrunkView, cloth: Tensor, cover: Tensor, head: Tensor, a
     # The gap between two legs carries on behind a bag.
     gap = (sides > 0.5) & ~cloth & ~cover
     far = ~grow(view.bare, 0.01 * unit) & ~grow(cloth, 0.03 * unit)
-    gap = cover & ((_vertically_between(gap, cover) & ~grow(cloth, 0.006 * unit)) | (far & _vertically_beside(gap, cover)))
+    gap = cover & (
+        (_vertically_between(gap, cover) & ~grow(cloth, 0.006 * unit))
+        | (far & _vertically_beside(gap, cover))
+    )
     sides = sides * (1 - smooth_outline(gap, 0.004 * unit))
     skull = smooth_outline(grow(cloth, 2) | (view.bare & cover), 1.0)
     return torch.where(head, skull, sides)
@@ -161,20 +176,28 @@ def _whole_bags(bags: Tensor, cover: Tensor) -> Tensor:
     whole = bags.clone()
     for bag in pieces(bags | (cover & grow(grow(bags, 25), -25))) if bags.any() else ():
         body = grow(bag & bags, -3)
-        whole |= cover & polygon(centres(Box.of_image(bags).size)[body], Box.of_image(bags).size) & grow(body, 40)
+        whole |= (
+            cover
+            & polygon(centres(Box.of_image(bags).size)[body], Box.of_image(bags).size)
+            & grow(body, 40)
+        )
     return whole
 
 
 def _items_behind(view: TrunkView, known: Tensor, head: Tensor, bags: Tensor) -> Tensor:
     """Hems run on. Skin does not spread over the trunk, so that hidden surface stays dressed."""
     skin = view.items == Item.SKIN
-    spreading = known & (among(view.items, (*GARMENTS, Item.SHOES)) | grow(skin & known, -0.012 * view.unit) | head)
+    spreading = known & (
+        among(view.items, (*GARMENTS, Item.SHOES)) | grow(skin & known, -0.012 * view.unit) | head
+    )
     items = extended(view.items, spreading if spreading.any() else known, 3)
     return torch.where(known, view.items, items.masked_fill(bags, Item.CARRIED))
 
 
-def _unshadowing(colour: Tensor, known: Tensor, items: Tensor, apart_m: Tensor, unit: float) -> Tensor:
-    """The (h, w) factor that lifts the shadow of what lay on the trunk, by the same item further off."""
+def _unshadowing(
+    colour: Tensor, known: Tensor, items: Tensor, apart_m: Tensor, unit: float
+) -> Tensor:
+    """The (h, w) factor that lifts the shadows on the trunk, by the same item further off."""
     light = colour.mean(-1, keepdim=True) + 0.04
     gain = torch.ones_like(light)
     near = known & (apart_m < SHADOW_M)
@@ -186,6 +209,8 @@ def _unshadowing(colour: Tensor, known: Tensor, items: Tensor, apart_m: Tensor, 
             here = local_mean(light[box.slices], own.float(), 0.008 * unit)
             there = local_mean(light[box.slices], lit.float(), 0.03 * unit)
             lift = (there / here.clamp_min(0.02)).clamp(1, MOST_LIGHTENING) ** 0.7
-            lift = blur(lift[..., 0].contiguous(), 0.006 * unit) ** ramp(away_m, SHADOW_M, 0.3 * SHADOW_M)
+            lift = blur(lift[..., 0].contiguous(), 0.006 * unit) ** ramp(
+                away_m, SHADOW_M, 0.3 * SHADOW_M
+            )
             gain[box.slices] = torch.where(own, lift, gain[box.slices][..., 0])[..., None]
     return gain[..., 0]

@@ -73,7 +73,9 @@ def build_warp(body: Body, cutout: Cutout, pieces: Pieces, plate: Plate) -> Warp
     rigid = held | (on_arm & among(parts, HANDS)) | (items == Item.CARRIED)
     rigid &= look_up(grow(alpha > 0.5, STEP_M * unit), nodes)
     edges = torch.cat([lattice.faces[::2, :2], lattice.faces[::2, 1:]])
-    system = sparse.diags_array(weights.double().numpy()) + STIFFNESS * _bending(lattice.index, count)
+    system = sparse.diags_array(weights.double().numpy()) + STIFFNESS * _bending(
+        lattice.index, count
+    )
     system = system + GRIP_STIFFNESS * laplacian(edges[rigid[edges].all(1)], count)
     trunk = (piece == Piece.CORE) & (items != Item.CARRIED)
     return Warp(lattice, depth, anchors, trunk, weights, factorised(system))
@@ -86,7 +88,10 @@ def _anchors(body: Body, cutout: Cutout, nodes: Tensor, piece: Tensor, items: Te
     front[model.faces[facing_camera(cells, model.faces)]] = True
     core = front & ~among(surface.limbs, ARMS)
     # A skirt or a coat hangs from the outside of the hips and thighs, and knows nothing of shins.
-    outward = vertex_normals(model.surface.template, model.faces)[:, 0] * model.surface.template[:, 0].sign()
+    outward = (
+        vertex_normals(model.surface.template, model.faces)[:, 0]
+        * model.surface.template[:, 0].sign()
+    )
     hung = core & (~among(surface.limbs, LEGS) | ((surface.leg_level < 0.55) & (outward > -0.1)))
     hangs = among(items, (Item.COAT, Item.DRESS, Item.SKIRT)) & ~trait(items, "on_legs")
     wrists = model.surface.weights[:, [Joint.LEFT_WRIST, Joint.RIGHT_WRIST]].T > 0.9

@@ -77,7 +77,9 @@ def _printed(example: Example, random: Random) -> Example:
     x, y = example.points[Point.NECK, :2].tolist()
     text = "".join(random.choices(string.ascii_letters, k=random.randint(2, 6)))
     place = (round(x - 0.1 * unit), round(y + random.uniform(0.12, 0.28) * unit))
-    cv2.putText(ink, text, place, random.randrange(5), unit / 90 / len(text), (255,), 3, cv2.LINE_AA)
+    cv2.putText(
+        ink, text, place, random.randrange(5), unit / 90 / len(text), (255,), 3, cv2.LINE_AA
+    )
     chest = torch.isin(example.items, torch.tensor([Item.TOP, Item.DRESS]))
     share = torch.from_numpy(ink) / 255 * chest * (example.limbs == Limb.TRUNK)
     colour = torch.tensor([random.choice([0.05, 0.95, random.random()]) for _ in range(3)])

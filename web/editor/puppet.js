@@ -2,19 +2,18 @@
 
 import { Quaternion, THREE, clamp, minus, vector } from "./three.js";
 
-const SIZES = { position: 3, normal: 3, places: 4, traits: 4, joints: 4, weights: 4 };
-const SOLID_PIECES = ["trunk", "left_leg", "right_leg"];
+const SIZES = { position: 3, normal: 3, place: 2, joints: 4, weights: 4 };
 const STILL_M = 0.02;
 const MOST_CARD_LEAD_M = 0.1;
 
-// Dual quaternions, as in the render. `traits` is (in view, far side, bare skin, on the mesh).
+// Dual quaternions keep the width of a joint that bends far.
 const VERTEX = `
   uniform vec4 reals[JOINTS], duals[JOINTS];
-  uniform float lead, card, clay;
-  attribute vec4 places, traits, joints, weights;
-  varying vec4 vPlaces, vTraits;
+  uniform float lead, clay;
+  attribute vec2 place;
+  attribute vec4 joints, weights;
+  varying vec2 vPlace;
   varying vec3 vNormal;
-  varying float vHolds;
 
   vec3 turned(vec4 q, vec3 p) { return p + 2.0 * cross(q.xyz, cross(q.xyz, p) + q.w * p); }
 
@@ -30,44 +29,31 @@ const VERTEX = `
     real = normalize(real);
     vec3 point = turned(real, position)
       + 2.0 * (real.w * dual.xyz - dual.w * real.xyz + cross(real.xyz, dual.xyz));
-
-    vec3 then = -normalize(position), now = turned(vec4(-real.xyz, real.w), -normalize(point));
-    float magnified = dot(normal, now - then) / (max(dot(normal, then), 0.0) + 0.15);
-    float shown = traits.w < 0.5 ? 1.0 : traits.x * (1.0 - smoothstep(0.7, 1.3, magnified));
-    vTraits = vec4(shown, traits.yzw);
-    vHolds = max(card, smoothstep(0.8, 0.9, dot(then, now))) * (traits.w < 0.5 ? 1.0 : step(0.001, traits.x));
-    vPlaces = places;
+    vPlace = place;
     vNormal = turned(real, normal);
     gl_Position = projectionMatrix * vec4(point * (1.0 - (1.0 - clay) * lead / point.z), 1);
   }`;
 
 const FRAGMENT = `
-  uniform sampler2D front, back;
-  uniform vec3 skin;
+  uniform sampler2D picture;
   uniform float clay;
-  varying vec4 vPlaces, vTraits;
+  varying vec2 vPlace;
   varying vec3 vNormal;
-  varying float vHolds;
 
   void main() {
-    vec4 seen = texture2D(front, vPlaces.xy);
-    vec3 hidden = mix(texture2D(front, vPlaces.zw), texture2D(back, vPlaces.zw), vTraits.y).rgb;
-    vec3 colour = mix(mix(hidden, skin * (0.75 + 0.3 * abs(vNormal.z)), vTraits.z), seen.rgb, vTraits.x);
-    float opacity = mix(mix(vTraits.w, seen.a, vHolds), vTraits.w, clay);
-    if (opacity < 0.5) discard;
+    vec4 colour = texture2D(picture, vPlace);
+    if (colour.a < 0.5) discard;
     float light = 0.42 + 0.26 * dot(normalize(vNormal), vec3(0.7, -0.5, -0.5));
-    gl_FragColor = vec4(mix(colour, light * vec3(0.95, 1.0, 1.08), clay), 1);
+    gl_FragColor = vec4(mix(colour.rgb, light * vec3(0.95, 1.0, 1.08), clay), 1);
   }`;
 
 export class Puppet {
   static async load(rig, scene) {
-    const pictures = scene.layers.map(({ front, back }) =>
-      Promise.all([front, back].map((url) => url && textureOf(url))),
-    );
+    const pictures = scene.layers.map(({ picture }) => textureOf(picture));
     return new Puppet(rig, scene, await Promise.all(pictures));
   }
 
-  constructor(rig, { layers, skin }, pictures) {
+  constructor(rig, { layers }, pictures) {
     Object.assign(this, { rig, layers, scene: new THREE.Scene(), camera: new THREE.Camera() });
     // After the bones, each card has a place of its own in these.
     const count = rig.points.length + layers.length;
@@ -75,18 +61,16 @@ export class Puppet {
     this.uniforms = {
       reals: { value: new Float32Array(4 * count) },
       duals: { value: new Float32Array(4 * count) },
-      skin: { value: vector(...skin) },
       clay: { value: 0 },
     };
     layers.forEach((layer, index) => {
-      const [front, back] = pictures[index];
-      const geometry = new THREE.BufferGeometry().setIndex([...layer.faces, ...layer.card_faces]);
+      const geometry = new THREE.BufferGeometry().setIndex(layer.faces);
       for (const [name, size] of Object.entries(SIZES)) {
         const values = new Float32Array(layer.attributes[name]);
         geometry.setAttribute(name, new THREE.BufferAttribute(values, size));
       }
-      const card =
-        !layer.faces.length && new Card(rig, layer.piece, geometry, rig.points.length + index);
+      const flat = layer.kind === "hand" || layer.kind === "held";
+      const card = flat && new Card(rig, layer, geometry, rig.points.length + index);
       if (card) this.cards.push(card);
       const material = new THREE.ShaderMaterial({
         vertexShader: VERTEX,
@@ -95,17 +79,13 @@ export class Puppet {
         side: THREE.DoubleSide,
         uniforms: {
           ...this.uniforms,
-          front: { value: front },
-          back: { value: back ?? front },
+          picture: { value: pictures[index] },
           lead: { value: layer.lead_m + (card ? card.lead : 0) },
-          card: { value: card ? 1 : 0 },
         },
       });
       const mesh = Object.assign(new THREE.Mesh(geometry, material), { frustumCulled: false });
       this.scene.add(mesh);
-      if (!card && layer.piece.endsWith("hand")) {
-        this.unseenHands.push({ mesh, wrist: rig.joint(layer.piece.replace("hand", "wrist")) });
-      }
+      if (card && !layer.in_photo) this.unseenHands.push({ mesh, wrist: card.pivot });
     });
   }
 
@@ -136,15 +116,11 @@ export class Puppet {
   surface(skeleton) {
     const { rig } = this;
     const turns = rig.turnsFromPhoto(skeleton);
-    const arms = new Set(
-      ["left", "right"].flatMap((side) => rig.below[rig.joint(`${side}_shoulder`)]),
-    );
     const points = [];
-    for (const { piece, faces, attributes } of this.layers) {
-      if (!SOLID_PIECES.includes(piece)) continue;
+    for (const { kind, faces, attributes } of this.layers) {
+      if (kind !== "trunk" && kind !== "leg") continue;
       for (const index of new Set(faces)) {
         const joint = attributes.joints[4 * index];
-        if (arms.has(joint)) continue;
         const point = vector()
           .fromArray(attributes.position, 3 * index)
           .sub(rig.stance[joint]);
@@ -155,13 +131,13 @@ export class Puppet {
   }
 }
 
-/** A hand that the photo shows, or what it carries. It is flat, and always faces the camera. */
+/** A hand, or what it carries. It is flat, and always faces the camera. */
 class Card {
   /** Takes over the geometry: it is flattened onto the pivot's depth, and bound to `slot`. */
-  constructor(rig, piece, { attributes: { position, joints } }, slot) {
-    const [side, kind] = piece.split("_");
+  constructor(rig, { kind }, { attributes: { position, joints } }, slot) {
+    const [side] = rig.data.names[joints.getX(0)].split("_");
     this.arm = ["elbow", "wrist", "middle1"].map((name) => rig.joint(`${side}_${name}`));
-    Object.assign(this, { rig, slot, hangs: kind === "load" });
+    Object.assign(this, { rig, slot, hangs: kind === "held" });
     this.pivot = this.arm[this.hangs ? 2 : 1];
     const depth = rig.stance[this.pivot].z;
     this.lead = clamp(depth - position.getZ(0), 0, MOST_CARD_LEAD_M);
