@@ -67,7 +67,9 @@ def label_photos(photos: list[Path], cache: Path, models: Models) -> None:
         grid = Grid(frame, segmenter_size(*frame.size))
         segmenter = encode(grid.take(photo), models)
         features = parser.features_of(grid.take(photo), segmenter, models)
-        outliner = Outliner(Grid(frame, frame.size), segmenter, features, pixels_per_metre(person))
+        outliner = Outliner(
+            Grid(frame, frame.size), photo, segmenter, features, pixels_per_metre(person)
+        )
         limbs, male = limb_labels(outliner, person, items), sex_of(photo, person)
         labels = {"limbs": limbs, "points": person.points, "male": torch.tensor(male)}
         save_file(labels, cache / f"{path.stem}.labels")
@@ -153,7 +155,7 @@ def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("set", type=Path)
     arguments.add_argument("cache", type=Path)
-    arguments.add_argument("--views", type=int, default=4, help="of each photo")
+    arguments.add_argument("--views", type=int, default=3, help="of each photo")
     arguments.add_argument("--epochs", type=int, default=8)
     given, models = arguments.parse_args(), default_models()
     given.cache.mkdir(parents=True, exist_ok=True)

@@ -11,14 +11,12 @@ from torch import Tensor
 from ..core.box import Box
 from ..core.limits import check_pixels
 from ..core.pixels import look_up
-from ..perception.items import among
 from ..scene.reshape import warped_nodes
 from ..scene.scene import scene_of
 from ..texture.avatar import Avatar
-from ..texture.pieces import Piece
+from ..texture.pieces import cut_sides
 
 MARGIN_M = 0.05
-CUT_M = 0.07  # a shorter cut is a tuft of hair or a toe
 SLACK_M = 0.015  # a sole that dips this far over the edge is not worth a word
 
 
@@ -43,19 +41,14 @@ def _places(avatar: Avatar) -> tuple[Tensor, Tensor]:
     return cutout.grid.to_px(torch.cat(before)), cutout.grid.to_px(torch.cat(after))
 
 
-def _cut_sides(avatar: Avatar) -> Tensor:
-    """(2, 2) bool, like a box's corners: the photo's edges that cut the head, trunk or legs."""
-    cutout, pieces = avatar.texture.cutout, avatar.texture.pieces
-    core = (cutout.alpha > 0.5) & among(pieces.piece, (Piece.CORE, Piece.HAIR))
-    lengths = [[core[:, 0].sum(), core[0].sum()], [core[:, -1].sum(), core[-1].sum()]]
-    return torch.tensor(lengths) > CUT_M * cutout.cells_per_m
-
-
 def _needed(avatar: Avatar, before: Tensor, after: Tensor, margin_m: float) -> Box:
     """The box of the person at their `_places`. Past an edge that cuts them, there is no more."""
     body = avatar.body
     margin = round(margin_m * body.camera.focal_px / float(avatar.pose.position[2]))
-    frame, cut = Box(0, 0, *body.camera.size), _cut_sides(avatar)
+    frame, cut = (
+        Box(0, 0, *body.camera.size),
+        cut_sides(avatar.texture.cutout, avatar.texture.pieces),
+    )
     moved = (after - before).norm(dim=1) > 0.5
     # What the frame cut off stays cut off, unless it has swung to another side.
     stays = (

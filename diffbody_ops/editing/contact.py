@@ -14,10 +14,10 @@ from ..texture.avatar import Avatar
 from ..texture.ribbon import across_of
 from .limbs import aimed
 
-CREST_M = 0.115  # the top of the hip bone, above the hip joints
+CREST_M = 0.1  # the top of the hip bone, above the hip joints
 HALF_WIDTH_M = (0.11, 0.3)  # of the narrowest waist, and of the widest coat that a hand presses in
-WRIST_OUT_M, WRIST_UP_M, WRIST_FORWARD_M = 0.022, 0.015, 0.05  # from the outline there
-HAND_SLOPE, ELBOW_BACK = 0.75, 0.3  # downward for each unit inward, and backward for each outward
+WRIST_OUT_M, WRIST_UP_M, WRIST_FORWARD_M = 0.055, 0.05, 0.05  # from the outline there
+HAND_SLOPE, ELBOW_BACK = 1.0, 0.3  # downward for each unit inward, and backward for each outward
 
 
 def with_hands_on_hips(avatar: Avatar, pose: Pose) -> Pose:
@@ -40,7 +40,7 @@ def with_hands_on_hips(avatar: Avatar, pose: Pose) -> Pose:
         elbow = _elbow(
             points[0], wrist, points.diff(dim=0).norm(dim=1), outward + ELBOW_BACK * away
         )
-        goals |= {arm[1]: elbow, arm[2]: wrist, knuckle: wrist + HAND_SLOPE * down - outward}
+        goals |= {arm[1]: elbow, arm[2]: wrist, knuckle: wrist + HAND_SLOPE * down - outward - away}
     return aimed(model, avatar.shape, pose, goals)
 
 

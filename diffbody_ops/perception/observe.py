@@ -20,12 +20,14 @@ from .matte import soften
 from .outline import Outline, outline_person
 from .outliner import Outliner
 from .people import look_closer
+from .recut import recut
 
 SMALLEST_PX_PER_M = 36  # a standing adult about 64 px tall
 SURVEY_CELLS = 120_000
 MATTE_CELLS = 700_000
 # How far the segmenter's outline may be off, in its own cells: on cloth, and on hair.
 EDGE_DOUBT, HAIR_DOUBT = 2.5, 7.0
+RECUT_M = 0.014  # and how far where the colours on its two sides are plainly different
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,7 @@ class Observation:
     given_matte: Tensor | None
     people: tuple[Keypoints, ...]  # everyone, in the order of their numbers
     index: int
+    models: Models  # for a closer look, where an edit needs one
 
 
 def observe(
@@ -96,7 +99,7 @@ def observe(
         )
         trust = torch.where(near[:, None], 1.0, torch.tensor([1, 1, 0.15]))
         person = replace(person, points=person.points * trust)
-    return Observation(person, outline, given, tuple(people), index)
+    return Observation(person, outline, given, tuple(people), index, models)
 
 
 def person_matte(photo: Tensor, observation: Observation) -> Tensor:
@@ -111,6 +114,8 @@ def person_matte(photo: Tensor, observation: Observation) -> Tensor:
         matte[grid.box.slices] = observation.given_matte[grid.box.slices] * theirs
         return matte
     hard = grid.take_from(outline.grid, blur(solid.float(), 0.7)) > 0.5
+    unit = outline.cells_per_m * grid.scale / outline.grid.scale
+    hard = recut(hard, ~hard, grid.take(photo), max(RECUT_M * unit, 2.0), max(0.025 * unit, 4.0))
     hairy = grid.take_from(outline.grid, blur(grow(outline.hair, HAIR_DOUBT).float(), 2))
     doubt = (EDGE_DOUBT + (HAIR_DOUBT - EDGE_DOUBT) * hairy) * grid.scale / outline.grid.scale
     soft = soften(grid.take(photo), hard, doubt.clamp_min(1.5))

@@ -17,8 +17,9 @@ from ..core.pixels import Grid, blur, depth_in, grow, inside, joined_to, look_up
 from .items import Item, among
 from .keypoints import BODY, Keypoints, Point, pixels_per_metre
 from .outliner import Outliner
-from .regions import whole_items
+from .regions import VOTE_LOGITS, whole_bags, whole_items, whole_limbs
 from .segmenter import BOX_END, BOX_START, ON
+from .straps import with_straps
 
 # The parser's training labels are rough at their edges. Within this of its outline, or where it
 # is in doubt, the segmenter has the larger say.
@@ -76,6 +77,9 @@ def outline_person(
             theirs = blur(theirs - parsed.clamp_min(0), 1.0) > 0
             crowd |= theirs
             in_front |= theirs & _nearer(other, person)
+    bags = whole_bags(outliner, items.max(0).indices == Item.CARRIED)
+    if given is None:
+        logits = logits.clamp_min(torch.where(bags, PARSER_LOGITS, -torch.inf))
     mask = _whole(outliner, logits.masked_fill(crowd, -10), person)
 
     # What the person's outline holds and the parser has no name for is something that they hold.
@@ -83,8 +87,11 @@ def outline_person(
     nameless = (parsed < -0.5) & ~crowd & (mask if given is not None else segmented > 2)
     things = grow(grow(nameless, -THING_M * unit), 1.5 * THING_M * unit) & nameless
     things = joined_to(things, outliner.near_hands(person, 0.05))
+    items[Item.CARRIED] += 2 * VOTE_LOGITS * bags
     labels = whole_items(outliner, items, mask).masked_fill(things, Item.CARRIED)
-    limb = limbs.max(0).indices.byte()
+    labels = with_straps(labels, outliner.image, outliner.points(person), unit)
+    labels = labels if given is None else labels * mask
+    limb = whole_limbs(outliner, limbs, labels)
     return Outline(outliner.grid, unit, labels, limb, crowd, in_front, maleness)
 
 
@@ -103,12 +110,15 @@ def _segmented(outliner: Outliner, person: Keypoints, parsed: Tensor) -> Tensor:
 def _fused(outliner: Outliner, parsed: Tensor, segmented: Tensor) -> Tensor:
     """Where the segmenter has left out a whole thing, such as a bag or a hat, it has no say."""
     unit = outliner.cells_per_m
-    apart = grow((parsed > 0) != (segmented > 0), -0.5 * EDGE_M * unit)
-    say = ramp(depth_in(parsed > 0).abs(), 2 * EDGE_M * unit, EDGE_M * unit)
-    say = say * ramp(blur(grow(apart, EDGE_M * unit).float(), 2), 1, 0)
-    say = torch.maximum(say, 0.3 * ramp(parsed.abs(), PARSER_LOGITS, 0))
+    left_out = grow((parsed > 0) & (segmented < 0), -0.5 * EDGE_M * unit)
+    say = ramp(blur(grow(left_out, EDGE_M * unit).float(), 2), 1, 0)
+    say = torch.maximum(say, ramp(blur(parsed, EDGE_M * unit / 2), PARSER_LOGITS, 1))
+    # It also takes in a bench or a neighbour, of which the parser is sure that they are none.
+    say *= ramp(depth_in(parsed > 0), -3 * EDGE_M * unit, -2 * EDGE_M * unit).maximum(
+        ramp(parsed, -PARSER_LOGITS, -1)
+    )
     parsed = parsed.clamp(-PARSER_LOGITS, PARSER_LOGITS)
-    return parsed + say * 1.5 * segmented.clamp(-SEGMENTER_LOGITS, SEGMENTER_LOGITS)
+    return parsed + say * 2.5 * segmented.clamp(-SEGMENTER_LOGITS, SEGMENTER_LOGITS)
 
 
 def _whole(outliner: Outliner, logits: Tensor, person: Keypoints) -> Tensor:

@@ -48,6 +48,7 @@ class Outliner:
     """Both networks on one grid of the photo. Points are in that grid's cells."""
 
     grid: Grid
+    image: Tensor
     segmenter: Segmenter
     features: Features
     cells_per_m: float
@@ -61,7 +62,7 @@ class Outliner:
         segmenter = encode(seen, models)
         features = features_of(seen, segmenter, models)
         unit = pixels_per_metre(person) * grid.scale
-        return cls(grid, segmenter, features, unit)
+        return cls(grid, grid.take(photo), segmenter, features, unit)
 
     def parse(self, person: Keypoints) -> tuple[Tensor, Tensor, float]:
         """One person's (K, h, w) logits of `Item`s and of `Limb`s, and their maleness."""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import cv2
 import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import Grid, centres, cut, ramp, resize, sample
+from ..core.pixels import Grid, blur, centres, ramp, resize, sample
 from ..scene.scene import Scene
 from ..texture.avatar import Avatar
-from ..texture.fill import fill
-from ..texture.plate import FILL_CELLS, foot_places
+from ..texture.plate import foot_places
 
+REFLECTED = 0.1  # of the photo's shorter side: this far out, its reflection is twice as long
+# Writing is made of strokes that are narrower than this, and stand out by this.
+PLAIN_CELLS, STROKE_CELLS, STROKE_CONTRAST = 300_000, 11, (0.07, 0.14)
 LIFTED_M = (0.06, 0.2)  # a foot's shadow fades as the foot rises from the first to the second
 
 
@@ -21,13 +24,35 @@ def blank_canvas(avatar: Avatar) -> Tensor:
     frame = Box.of_image(photo)
     if canvas == frame:
         return photo.clone()
-    plate, grid = avatar.texture.plate, Grid.within(canvas, FILL_CELLS)
+    plate = avatar.texture.plate
     empty = photo.clone()
     empty[plate.grid.box.slices] = plate.image
-    old = resize(cut(torch.ones(frame.size[::-1]), canvas, 0), grid.size) > 0.999
-    picture = resize(fill(grid.take(empty), ~old, old).image, canvas.size).clone()
+    picture = _mirrored(empty, canvas)
     picture[frame.relative_to(canvas).slices] = photo
     return picture
+
+
+def _mirrored(scene: Tensor, canvas: Box) -> Tensor:
+    """A picture, carried on to a larger box as its own reflection, without any writing.
+
+    Patches from elsewhere would break every line at the old edge. The reflection is stretched more
+    and more, so that it does not read as one.
+    """
+    frame = Box.of_image(scene)
+    grid = Grid.within(frame, PLAIN_CELLS)
+    small = grid.take(scene)
+    usual = (
+        torch.from_numpy(cv2.medianBlur((small * 255).round().byte().numpy(), STROKE_CELLS)) / 255
+    )
+    strokes = ramp(blur((small - usual).norm(dim=-1), 2.0), *STROKE_CONTRAST)
+    size, places = frame.corners[1], centres(canvas.size) + canvas.corners[0]
+    edge = places.clamp(torch.zeros(2), size)
+    beyond, reach = places - edge, REFLECTED * size.min()
+    sources = edge - beyond.sign() * reach * (beyond.abs() / reach).log1p()
+    depth = beyond.abs().amax(-1) / reach
+    plain = sample(torch.cat([blur(usual, 1.0), strokes[..., None]], -1), grid.to_cells(sources))
+    share = torch.maximum(plain[..., 3] * ramp(depth, 0, 0.05), 0.6 * ramp(depth, 0.3, 2))
+    return torch.lerp(sample(scene, sources), plain[..., :3], share[..., None])
 
 
 def shadow_change(avatar: Avatar, scene: Scene | None) -> tuple[Box, Tensor] | None:

@@ -62,11 +62,12 @@ def draw_scene(scene: Scene) -> Drawing:
 
     colour, invented = torch.zeros(*clear.shape, 3), torch.zeros_like(clear)
     shadows = [_shadow(patch, avatar) for patch in patches if patch.placed.casts_shadow]
-    photographic = []
+    # A limb that has turned far still shows its front, for want of its back.
+    photographic, same_side = [], ramp(torch.tensor(scene.motion.facing), 0.0, 0.6)
     for patch, share in zip(patches, shares, strict=True):
         window = patch.box.slices
         share *= correction[window]
-        invented[window] += share * (1 - patch.real)
+        invented[window] += share * (1 - patch.real * (1 if patch.placed.closed else same_side))
         lit = share * _light(patch, shadows)
         colour[window].addcmul_((lit * (1 - patch.real))[..., None], patch.colour)
         photographic.append(lit * patch.real * patch.light)
@@ -97,6 +98,7 @@ def _draw(placed: Placed, avatar: Avatar, grid: Grid) -> _Patch | None:
     whole = sample(layer.whole, texels, sharp=True).clamp_(0, 1)
     kept, shown, clean, light = sample(layer.seen, texels).unbind(-1)
     opacity = torch.lerp(kept, whole[..., 3], parted) * drawn.covered
+    opacity *= inside(texels, Box.of_image(layer.whole).size)
     if placed.closed:  # anti-aliased inward, where there are values to draw with
         opacity = ramp(blur(drawn.covered.float(), 1.2), 0.5, 0.85) * drawn.covered
     source_px = grid.to_px(centres(box.size) + corner) + flow_px
@@ -193,5 +195,11 @@ def _moved(scene: Scene, grid: Grid) -> Tensor:
                 coarse.to_cells(cutout.grid.to_px(points)), 2 - amount, faces, coarse.size
             )
             marks = torch.maximum(marks, drawn.scatter(2 - drawn.depths))
+    for layer in scene.replaced:
+        for points in (scene.motion.reshaped(layer.places), layer.places):
+            cells = coarse.to_cells(cutout.grid.to_px(points))
+            marks.masked_fill_(
+                rasterise(cells, torch.ones(len(cells)), layer.faces, coarse.size).covered, 1
+            )
     wide = max_pool2d(marks[None], 5, 1, 2)[0]
     return resize(wide.clamp(0, 1), grid.size)

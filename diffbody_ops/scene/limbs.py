@@ -27,12 +27,14 @@ from .placed import PARTED_M, Placed
 # As a bone turns against the trunk from the first angle to the second, it stops being the photo's
 # bone, slightly moved, and becomes the skeleton's.
 CHANGED_DEGREES = (4.0, 18.0)
-CLOTH_TURN = math.radians(32)  # how much of an arm's turn the cloth at its shoulder takes up
-SEAM_HOLDS_DEGREES = (45.0, 90.0)  # past these an arm leaves its seam, and turns as one piece
+# Up to the first angle a sleeve bends at its seam. Past the second it turns as one piece.
+SEAM_HOLDS_DEGREES = (60.0, 100.0)
 ROOT_M, HIP_ROOT_M = (
     (0.05, 0.17),
     (0.07, 0.24),
 )  # where a limb goes from the trunk's motion to its own
+SNUG_M, DRAPE = 0.012, 0.7  # a sleeve's top loses this share of its ease beyond that
+SHORTEST_HAND = 0.84  # a flat hand that is foreshortened by more looks squashed
 MOST_STICKING_M = 0.06  # how far a hand that lies on the trunk is carried along by it
 MOST_TIP_TURN = math.radians(65)
 TIP_BEND_M = (-0.005, 0.04)
@@ -86,8 +88,25 @@ def swing_of(limb: Extremity, bearing: Bearing, motion: Motion, sheet: Sheet) ->
     return wrapped(angle_of(bearing.joints[1] - bearing.joints[0]) - angle_of(ends[1] - ends[0]))
 
 
-def cloth_turn(swing: Tensor) -> Tensor:
-    return CLOTH_TURN * (swing / CLOTH_TURN).tanh()
+def seam_holds(swing: Tensor, shoulder: Shoulder) -> Tensor:
+    """From 0 to 1. Skin has no pattern that would show twice, and needs no seam."""
+    return ramp(swing.abs().rad2deg(), *SEAM_HOLDS_DEGREES[::-1]) * (
+        shoulder.sleeved and not shoulder.behind
+    )
+
+
+def as_shown(limb: Extremity, bearing: Bearing, motion: Motion) -> Extremity:
+    """The limb with the ribbon that is to be drawn."""
+    return replace(limb, ribbon=limb.whole_ribbon) if bearing.reposed or motion.far else limb
+
+
+def _draped(ribbon: Ribbon, across: Tensor, shoulder: Shoulder, swing: Tensor) -> Tensor:
+    """A sleeve that stood out from a hanging arm lies on it once the arm is lifted."""
+    side = (shoulder.outward @ across_of(shoulder.down)).sign()
+    skin = ribbon.bare[:, None] + SNUG_M * shoulder.unit
+    ease = (side * across - skin).clamp_min(0)
+    lifted = ramp(-side * swing.rad2deg(), 5, 40)
+    return across - side * ease * DRAPE * lifted
 
 
 def placed_ribbon(
@@ -102,7 +121,7 @@ def placed_ribbon(
     body, unit = avatar.body, avatar.texture.cutout.cells_per_m
     places, along_m = ribbon.layer.places.view(*ribbon.across.shape, 2), ribbon.along_m
     lattice = avatar.texture.layers.form.lattice
-    plain, on_trunk = (lattice.follow(sheet.cells, places) for sheet in sheets)
+    on_trunk = lattice.follow(sheets[1].cells, places)
 
     depth = _along(bearing.depths, ribbon.lengths_m, along_m)
     scale = (
@@ -117,18 +136,17 @@ def placed_ribbon(
         )
     scale = scale[:, None] * (-1 if motion.facing < 0 else 1)
 
-    rooted, turn = plain, swing_of(limb, bearing, motion, sheets[0])
+    turn, share = swing_of(limb, bearing, motion, sheets[0]), torch.zeros(1)
     if shoulder is not None:
-        beyond_m = float((shoulder.armpit - shoulder.pivot).norm()) / unit
-        share = torch.maximum(
-            shoulder.share(places), ramp(along_m, beyond_m - 0.02, beyond_m + 0.06)[:, None]
-        )
-        lag = cloth_turn(turn) * ramp(turn.abs().rad2deg(), *SEAM_HOLDS_DEGREES[::-1])
-        rooted = bearing.joints[0] + turned(plain - bearing.joints[0], turn - lag * (1 - share))
+        share = shoulder.share(places).maximum(ramp(along_m, 0.08, 0.15)[:, None])
+        share = torch.lerp(torch.ones(1), share, seam_holds(turn, shoulder))[..., None]
     own_share = ramp(along_m, *(HIP_ROOT_M if shoulder is None else ROOT_M))[:, None, None]
     own_share = torch.ones(1) if motion.far else own_share * own_share * (3 - 2 * own_share)
 
     def laid(across: Tensor) -> Tensor:
+        rest = on_ribbon(ribbon.joints, ribbon.lengths_m, along_m, across, unit)
+        plain = lattice.follow(sheets[0].cells, rest)
+        rooted = plain.lerp(bearing.joints[0] + turned(plain - bearing.joints[0], turn), share)
         own = on_ribbon(bearing.joints, ribbon.lengths_m, along_m, across * scale, unit)
         return torch.lerp(rooted, own, own_share)
 
@@ -137,12 +155,15 @@ def placed_ribbon(
     parted = parted.clamp_min(bearing.changed * ramp(along_m, 0.05, 0.15)).clamp_min(motion.far)
     across = ribbon.across.lerp(ribbon.across_whole, parted[:, None])
     across = across.lerp(ribbon.across_relaxed, bearing.changed * parted[:, None])
+    across = across if shoulder is None else _draped(ribbon, across, shoulder, turn)
     cells = torch.lerp(on_trunk, laid(across), parted[:, None, None])
 
     def each(rows: Tensor) -> Tensor:
         return rows.repeat_interleave(across.shape[1])
 
     tucked = torch.full_like(depth, not (bearing.reposed or motion.far))
+    if shoulder is not None and ribbon.layer.in_photo and not motion.far:
+        tucked = tucked.maximum(ramp(along_m, 0.11, 0.09))
     layer = ribbon.layer
     return Placed(
         layer,
@@ -200,6 +221,9 @@ def placed_tip(
         bend = bend * (not motion.far)
     else:
         hand = cutout.project(motion.after.positions[[joint, end]]).diff(dim=0)[0]
+        length = motion.after.positions[[joint, end]].diff(dim=0).norm() * unit
+        shorter = (hand.norm() / length).clamp(SHORTEST_HAND, 1) ** bearing.changed
+        offsets[:, 1] = torch.where(offsets[:, 1] > 0, shorter * offsets[:, 1], offsets[:, 1])
         sure = ramp(hand.norm() / unit, 0.015, 0.05)
         bend = bearing.changed * (sure * wrapped(angle_of(hand) - angle_of(way)) - flip * tip.bend)
     bend = wrapped(bend).clamp(-MOST_TIP_TURN, MOST_TIP_TURN)

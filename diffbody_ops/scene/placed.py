@@ -28,9 +28,5 @@ class Placed:
     parted: Tensor  # (N,) from 0 to 1: see `Layer`
     tucked: Tensor  # (N,) 1 where what the photo hid of it is still behind everything else
     casts_shadow: bool = False
+    takes_shadow: bool = False
     closed: bool = False  # a solid, whose outline is its mesh's and whose depth is its surface's
-
-    @property
-    def takes_shadow(self) -> bool:
-        """The trunk and the legs do, and arms that are behind them."""
-        return bool(self.order.min() >= TRUNK)

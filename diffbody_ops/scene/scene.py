@@ -16,21 +16,24 @@ from ..texture.form import STEP_M, Nodes
 from ..texture.layer import Layer
 from ..texture.layers import Layers
 from ..texture.ribbon import turned
+from ..texture.shoulder import Shoulder
 from . import placed as order
+from .armpit import with_web
 from .limbs import (
     Bearing,
+    as_shown,
     bearing_of,
-    cloth_turn,
     placed_ribbon,
     placed_thing,
     placed_tip,
+    seam_holds,
     swing_of,
 )
 from .motion import Motion, Sheet, moved_sheet, trunk_surface
 from .placed import PARTED_M, Placed
 
 STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
-SEAM_M = (0.01, 0.085)  # along an arm, where it comes out from behind the trunk's shoulder
+SEAM_M = (-0.01, 0.05)  # along an arm, where it comes out from behind the trunk's shoulder
 BEHIND_M = 0.07  # a limb this much further from the lens than the spine is behind the trunk
 NEIGHBOUR_M = 0.05
 
@@ -43,6 +46,7 @@ class Scene:
     parted: Tensor  # on the form's lattice: where a layer has left its place
     feet: Tensor  # (2, 2) how far each foot has moved, in cells
     legs_apart: bool  # whether the legs are layers of their own
+    replaced: list[Layer]  # parts of the photo for which something else stands in
 
 
 @torch.no_grad()
@@ -62,23 +66,24 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
         if bearings[1 - side].reposed and not bearing.reposed:
             arms[side] = [_uncovered(one, left[1 - side], form.lattice) for one in arms[side]]
     legs = _legs(motion, (plain, sheet))
-    parted = torch.stack(
-        [
-            *left,
-            *(_left_places(leg, layers.legs[side], form.lattice) for side, leg in enumerate(legs)),
-        ]
-    ).amax(0)
-
-    others = [one for limb in (*arms, *legs) for one in limb]
+    left += [_left_places(leg, layers.legs[side], form.lattice) for side, leg in enumerate(legs)]
+    parted = torch.stack(left).amax(0)
     if motion.far:
         trunk = [_turned_trunk(motion)]
     else:
         hair = moved_sheet(motion, form, shrugs=False)
-        parted = torch.maximum(
-            parted, ramp((hair.cells - sheet.cells).norm(dim=-1) / unit, *PARTED_M)
-        )
+        shrugged = ramp((hair.cells - sheet.cells).norm(dim=-1) / unit, *PARTED_M)
+        bared = blur(parted, 2.0)[..., None] * any(bearing.reposed for bearing in bearings)
+        sheet = replace(sheet, cells=sheet.cells + bared * layers.widening)
+        for arm, limb, shoulder in zip(arms, layers.arms, layers.shoulders, strict=True):
+            sheet, upper = with_web(sheet, arm[0], limb.ribbon, shoulder, layers)
+            arm[0] = upper
+        parted = torch.maximum(parted, shrugged)
         body = _on_sheet(layers.trunk_alone if legs else layers.trunk, sheet, order.TRUNK, parted)
         trunk = [body, _on_sheet(layers.hair, hair, order.HAIR, parted)]
+    others = [one for arm in arms for one in arm]
+    others += [replace(one, takes_shadow=True) for leg in legs for one in leg]
+    trunk[0] = replace(trunk[0], takes_shadow=True)
     soles = layers.cutout.project(motion.avatar.body.bones.positions[ANKLES])
     feet = form.lattice.follow(sheet.cells, soles) - soles
     if legs:
@@ -90,7 +95,13 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
             - seen
         )
     drawn = [one for one in (*trunk, *others) if len(one.faces)]
-    return Scene(motion, drawn, sheet, parted, feet, bool(legs))
+    limbs = [*layers.arms, *(layers.legs if legs else ())]
+    return Scene(motion, drawn, sheet, parted, feet, bool(legs), _replaced(others, limbs))
+
+
+def _replaced(drawn: list[Placed], limbs: list[Extremity]) -> list[Layer]:
+    real = [layer for limb in limbs for layer in (limb.ribbon.layer, limb.seen_tip.layer)]
+    return [layer for layer in real if all(one.layer is not layer for one in drawn)]
 
 
 def _turned_trunk(motion: Motion) -> Placed:
@@ -116,10 +127,10 @@ def _with_shoulders(layers: Layers, bearings: list[Bearing], motion: Motion, pla
     for arm, shoulder, bearing in zip(layers.arms, layers.shoulders, bearings, strict=True):
         near = (places - shoulder.pivot).norm(dim=-1) < 0.25 * shoulder.unit
         within = ramp(shoulder.depth(places[near]) / shoulder.unit, -0.05, -0.015)
-        angles = torch.zeros(near.shape)
-        angles[near] = within * shoulder.share(places[near])
-        angles *= cloth_turn(swing_of(arm, bearing, motion, plain))
-        cells = bearing.joints[0] + turned(cells - bearing.joints[0], angles)
+        swing, shares = swing_of(arm, bearing, motion, plain), torch.zeros(near.shape)
+        shares[near] = within * shoulder.share(places[near]) * seam_holds(swing, shoulder)
+        swung = bearing.joints[0] + turned(cells - bearing.joints[0], swing)
+        cells = torch.lerp(cells, swung, shares[..., None])
     return Sheet(cells, plain.depth)
 
 
@@ -127,10 +138,10 @@ def _arm(
     side: int, bearings: list[Bearing], motion: Motion, sheets: tuple[Sheet, Sheet]
 ) -> list[Placed]:
     layers, bearing = motion.avatar.texture.layers, bearings[side]
-    arm, thing = layers.arms[side], layers.held[side]
+    arm, thing = as_shown(layers.arms[side], bearing, motion), layers.held[side]
     ribbon = placed_ribbon(arm, bearing, layers.shoulders[side], motion, sheets)
     hand = placed_tip(arm, bearing, ribbon, KNUCKLES[side], motion, sheets[1])
-    upper, lower = _arm_order(arm, bearing, motion)
+    upper, lower = _arm_order(arm, layers.shoulders[side], bearing, motion)
     lower -= 4 * bool(lower < 0 and bearing.depths[2] < bearings[1 - side].depths[2])
     along_m = arm.ribbon.along_m.repeat_interleave(arm.ribbon.across.shape[1])
     # From behind the trunk's share of the shoulder, the arm fades in over it.
@@ -156,19 +167,24 @@ def _halves(limb: Extremity, ribbon: Placed) -> tuple[Placed, Placed]:
     return replace(ribbon, faces=ribbon.faces[first]), replace(ribbon, faces=ribbon.faces[~first])
 
 
-def _arm_order(arm: Extremity, bearing: Bearing, motion: Motion) -> tuple[float, float]:
+def _arm_order(
+    arm: Extremity, shoulder: Shoulder, bearing: Bearing, motion: Motion
+) -> tuple[float, float]:
     """Of the upper arm, and of the forearm with its hand. What the photo shows outranks the fit."""
     chain = list(arm.ribbon.chain)
     then, now = (
         b.positions[chain, 2] - b.positions[Joint.SPINE2, 2] for b in (motion.before, motion.after)
     )
     if bearing.reposed or motion.far:
-        behind = torch.stack([now[:2].mean() > 1.5 * BEHIND_M, now[2] > BEHIND_M])
+        spine = motion.after.positions[[Joint.PELVIS, Joint.SPINE2, Joint.NECK]]
+        beside = spine[(spine[:, 1] - motion.after.positions[chain[2], 1]).abs().argmin(), 2]
+        far_side = (shoulder.behind and not motion.far) | (now[:2].mean() > 1.5 * BEHIND_M)
+        behind = torch.stack([far_side, bearing.depths[2] - beside > BEHIND_M])
     else:
         behind = (((now - then)[1] > 0.4 * BEHIND_M) & ~arm.lies_on_trunk.any()).expand(2)
     upper, lower = (order.BEHIND_TRUNK if one else order.BEFORE_TRUNK for one in behind)
     at_face = bearing.depths[2] < motion.after.positions[Joint.HEAD, 2] - 0.12
-    return upper, order.BEFORE_HAIR if at_face and lower < 0 else lower - 1
+    return upper, order.BEFORE_HAIR if at_face and lower < 0 else lower - 2
 
 
 def _legs(motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[list[Placed]]:
@@ -182,7 +198,8 @@ def _legs(motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[list[Placed]]:
     legs = motion.avatar.texture.layers.legs
     bearings = [bearing_of(leg, Joint.PELVIS, motion, sheets[0]) for leg in legs]
     placed = []
-    for leg, bearing, other in zip(legs, bearings, bearings[::-1], strict=True):
+    for seen, bearing, other in zip(legs, bearings, bearings[::-1], strict=True):
+        leg = as_shown(seen, bearing, motion)
         ribbon = placed_ribbon(leg, bearing, None, motion, sheets)
         foot = placed_tip(leg, bearing, ribbon, None, motion, sheets[1]).placed
         rank = 1.0 if bearing.depths[1:].sum() < other.depths[1:].sum() else 4.0
@@ -201,11 +218,12 @@ def _left_places(parts: list[Placed], limb: Extremity, lattice: Nodes) -> Tensor
     """On the lattice: how far the limb that lay near each node has parted from it."""
     columns, rows = lattice.size
     field = torch.zeros(rows * columns)
-    for one in parts:
-        places = one.layer.places if one.layer.in_photo else limb.seen_tip.layer.places
+    moved = [(one.layer.places, one.parted) for one in parts if one.layer.in_photo]
+    moved += [(one.places, torch.ones(len(one.places))) for one in _replaced(parts, [limb])]
+    for places, parted in moved:
         x, y = lattice.nodes_of(places).long().T
         nodes = y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1)
-        field.scatter_reduce_(0, nodes, one.parted if one.layer.in_photo else 1 + 0.0 * x, "amax")
+        field.scatter_reduce_(0, nodes, parted, "amax")
     reach = round(NEIGHBOUR_M / STEP_M)
     return blur(max_pool2d(field.view(1, rows, columns), 2 * reach + 1, 1, reach)[0], 0.8).clamp(
         0, 1

@@ -15,7 +15,7 @@ from ..core.pixels import cut
 from ..fitting.body import Body
 from .cutout import Cutout
 from .layers import Layers, build_layers
-from .pieces import Pieces
+from .pieces import Pieces, with_fine_hands
 from .plate import Plate
 from .warp import Warp, build_warp
 
@@ -43,7 +43,8 @@ class Texture:
 
     @cached_property
     def layers(self) -> Layers:
-        return build_layers(self.body, self.cutout, self.pieces)
+        pieces = with_fine_hands(self.body, self.cutout, self.pieces)
+        return build_layers(self.body, self.cutout, pieces)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,14 +10,14 @@ from torch import Tensor
 
 from ..body.girths import bone_lengths_m, limb_widths_m
 from ..body.skeleton import ARM_JOINTS, LEG_JOINTS, Joint
-from ..core.pixels import centres, grow, look_up, resize, sample
+from ..core.pixels import centres, grow, look_up, resize, sample, unlike
 from ..fitting.body import Body
 from ..fitting.surface import FEET, HANDS, LEGS
 from ..perception.items import Item, among, trait
 from ..perception.keypoints import ARMS
 from ..perception.parser import distance_to_bones
 from .cutout import Cutout
-from .limb import LimbView, Ribbon, ribbon_of, ribbon_rows, view_limb
+from .limb import LimbView, Ribbon, mirror_ribbon, ribbon_of, ribbon_rows, tapered, view_limb
 from .model_hand import model_hand
 from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
 from .shoulder import Shoulder
@@ -26,6 +26,7 @@ from .tips import Tip, mirror_image, seen_tip
 # A hand that shows less than this is partly in a pocket, a sleeve or behind something. One that
 # grips a thing is a fist, and has that thing to hide what it lacks.
 HAND_M2, HAND_M, FIST_M2, FIST_M = 0.0055, 0.115, 0.0028, 0.065
+BETTER_TWIN = 1.45
 FOOT_M2 = 0.003
 USUAL_SKIN = torch.tensor([0.78, 0.6, 0.5])  # for a person who shows none
 
@@ -33,6 +34,7 @@ USUAL_SKIN = torch.tensor([0.78, 0.6, 0.5])  # for a person who shows none
 @dataclass(frozen=True, eq=False)
 class Extremity:
     ribbon: Ribbon
+    whole_ribbon: Ribbon  # the same, or its twin's if the photo shows that far better
     seen_tip: Tip  # as much of it as the photo shows
     tip: Tip  # a whole one, for when the limb is posed anew
     # (3,) 1 for each joint that lies on the trunk or against it, and (2,) bool for each bone that
@@ -45,28 +47,39 @@ def arms_of(
     body: Body, cutout: Cutout, pieces: Pieces, shoulders: Sequence[Shoulder]
 ) -> list[Extremity]:
     views, seen, whole = [], [], []
+    holds = [bool((pieces.piece == held).any()) for held in HELD_PIECES]
     for side, shoulder in enumerate(shoulders):
         points = torch.cat([shoulder.pivot[None], pieces.arms[side, 1:]])
         mask = _with_root(pieces.piece == ARM_PIECES[side], shoulder, points, cutout, pieces)
         views.append(_view(body, cutout, ARM_JOINTS[side], points, mask, pieces.items))
         seen.append(seen_tip(points, HANDS[side], cutout, pieces.piece == ARM_PIECES[side]))
-        holds = bool((pieces.piece == HELD_PIECES[side]).any())
-        whole.append(_is_whole(seen[-1], body, side, cutout, pieces, holds))
+        whole.append(_is_whole(seen[-1], body, side, cutout, pieces, holds[side]))
 
-    arms, skin = [], _skin_colour(cutout, pieces)
-    for side, (view, twin) in enumerate(zip(views, views[::-1], strict=True)):
-        tip, tone = seen[side], _wrist_colour(view)
-        if not whole[side] and whole[1 - side] and seen[1 - side].length_m > HAND_M:
+    arms, skin, unit = [], _skin_colour(cutout, pieces), cutout.cells_per_m
+    pairs = list(zip(views, views[::-1], whole, strict=True))
+    cloths = [_cloth_near(body, cutout, view, Joint.SPINE2) for view in views]
+    ribbons = [ribbon_of(a, b, c, not own) for (a, b, own), c in zip(pairs, cloths, strict=True)]
+    for side, (view, twin, own) in enumerate(pairs):
+        tip, tone, ribbon = seen[side], _wrist_colour(view), _better(ribbons, side, unit)
+        # A hand on an arm that is mostly hidden is likely to be cut short too.
+        own = own and (ribbon is ribbons[side] or holds[side])
+        if not own and whole[1 - side] and not holds[1 - side]:
             theirs = _wrist_colour(twin)
             gain = torch.ones(3) if tone is None or theirs is None else tone / theirs
-            tip = mirror_image(seen[1 - side], HANDS[side], gain.clamp(0.6, 1.6))
+            gain = gain.clamp(0.6, 1.6) if ribbon is ribbons[side] else torch.ones(3)
+            tip = mirror_image(seen[1 - side], HANDS[side], gain)
         elif not whole[side]:
             thumb_right = bool(shoulders[side].outward @ torch.tensor([1.0, 0]) < 0)
+            tone = tone if ribbon is ribbons[side] else _wrist_colour(twin)
             colour = skin if tone is None else tone
-            tip = model_hand(body.model, body.shape, HANDS[side], thumb_right, colour, view.unit)
-        cloth = _cloth_near(body, cutout, view, Joint.SPINE2)
-        arms.append(Extremity(ribbon_of(view, twin, cloth, not whole[side]), seen[side], tip))
+            tip = model_hand(body.model, body.shape, HANDS[side], thumb_right, colour, unit)
+        arms.append(Extremity(ribbons[side], tapered(ribbon, tip.width_m, unit), seen[side], tip))
     return arms
+
+
+def _better(pair: list[Ribbon], side: int, unit: float) -> Ribbon:
+    own, twin = pair[side], pair[1 - side]
+    return mirror_ribbon(twin, own, unit) if twin.shown > BETTER_TWIN * own.shown else own
 
 
 def legs_of(body: Body, cutout: Cutout, items: Tensor, limbs: Tensor) -> list[Extremity]:
@@ -87,13 +100,13 @@ def legs_of(body: Body, cutout: Cutout, items: Tensor, limbs: Tensor) -> list[Ex
         mask = either & ((limbs == leg) | nearer)
         views.append(_view(body, cutout, LEG_JOINTS[side], points[side], mask, items))
         seen.append(seen_tip(points[side], FEET[side], cutout, mask))
-    legs = []
-    for side, (view, twin) in enumerate(zip(views, views[::-1], strict=True)):
+    legs, pairs = [], zip(views, views[::-1], strict=True)
+    ribbons = [ribbon_of(a, b, _cloth_near(body, cutout, a, Joint.PELVIS), False) for a, b in pairs]
+    for side, ribbon in enumerate(ribbons):
         tip, other = seen[side], seen[1 - side]
         if (tip.cut or tip.area_m2 < 0.5 * other.area_m2) and other.area_m2 > FOOT_M2:
             tip = tip if other.cut else mirror_image(other, FEET[side], torch.ones(3))
-        cloth = _cloth_near(body, cutout, view, Joint.PELVIS)
-        legs.append(Extremity(ribbon_of(view, twin, cloth, False), seen[side], tip))
+        legs.append(Extremity(ribbon, _better(ribbons, side, cutout.cells_per_m), seen[side], tip))
     return legs
 
 
@@ -126,8 +139,10 @@ def _with_root(
     if not top.any():
         return mask
     near &= (pieces.items == pieces.items[top].mode().values) & (pieces.piece == Piece.CORE)
+    chest = (pieces.piece == Piece.CORE) & (cutout.alpha > 0.5) & grow(near, 0.02 * shoulder.unit)
+    near &= unlike(cutout.colour, chest & ~mask, mask & grow(top, 0.05 * shoulder.unit)) < 0.5
     mask = mask.clone()
-    mask[near] = shoulder.depth(places[near]) > -0.012 * shoulder.unit
+    mask[near] = shoulder.depth(places[near]) > -0.004 * shoulder.unit
     return mask
 
 

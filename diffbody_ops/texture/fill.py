@@ -92,7 +92,8 @@ def fill(image: Tensor, hole: Tensor, known: Tensor, source: Tensor | None = Non
         offsets = matches.repeat_interleave(STRIDE, 0).repeat_interleave(STRIDE, 1)
         offsets = offsets[STRIDE // 2 :, STRIDE // 2 :][frame.slices].float() * hole[..., None]
     low, high = image[known].aminmax(dim=0)
-    guess = _calmed(guess[frame.slices], image, known).clamp(low, high)
+    guess = _calmed(guess[frame.slices], image, known)
+    guess = _no_sharper(torch.where(known[..., None], image, guess), known).clamp(low, high)
     return Filled(torch.where(hole[..., None], guess, image), offsets)
 
 
@@ -117,6 +118,19 @@ def _calmed(filled: Tensor, image: Tensor, known: Tensor) -> Tensor:
     )
     size = Box.of_image(image).size
     return filled + resize(calm[..., None] * (smooth - grid.take(filled)), size)
+
+
+def _no_sharper(filled: Tensor, known: Tensor) -> Tensor:
+    """Softens the seams between patches, wherever they are sharper than the scene around them."""
+    sure = grow(known, -3).float()
+    if not sure.any():
+        return filled
+    detail = filled - blur(filled, 1.6)
+    power = detail.square().sum(-1, keepdim=True)
+    own = blur(power[..., 0].contiguous(), 2.0)
+    most = torch.from_numpy(cv2.dilate(array(own * sure), None, iterations=8))
+    usual = spread(most[..., None], sure)[..., 0]
+    return filled - detail * (1 - (usual / (own + 1e-8)).clamp(max=1))[..., None]
 
 
 def _bridged(picture: Tensor, known: Tensor) -> Tensor:

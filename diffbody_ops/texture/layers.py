@@ -21,7 +21,7 @@ from .cutout import Cutout
 from .extremities import Extremity, arms_of, legs_of
 from .form import Form, Frame, Nodes, bare_faces, form_of
 from .layer import Chart, Layer, grid_faces, seen_shares, smooth_outline
-from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
+from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces, cut_sides
 from .shoulder import Shoulder, find_shoulders
 from .solid import Solid
 from .tips import tip_layer
@@ -41,6 +41,7 @@ class Layers:
     form: Form
     trunk: Layer  # with the head and the legs
     items: Tensor  # of the trunk's texels
+    widening: Tensor  # on the lattice: its (2,) motion in cells once the flanks are bared
     hair: Layer
     shoulders: list[Shoulder]
     arms: list[Extremity]
@@ -113,8 +114,8 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     unit, joints = cutout.cells_per_m, cutout.project(body.bones.positions)
     down = normalize(joints[Joint.PELVIS] - joints[Joint.NECK], dim=0)
     person, hair = cutout.alpha > 0.5, pieces.piece == Piece.HAIR
-    roots = joints[[arm[0] for arm in ARM_JOINTS]]
-    shoulders = find_shoulders(roots, down, person, unit)
+    roots = body.bones.positions[[arm[0] for arm in ARM_JOINTS]]
+    shoulders = find_shoulders(roots, down, cutout, pieces)
     arms = arms_of(body, cutout, pieces, shoulders)
     held = [_held(cutout, pieces, side) for side in range(2)]
 
@@ -131,10 +132,10 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     bare = rasterise(texels, body.vertices[:, 2], bare_faces(body), frame.size).covered
     neck_row = float(frame.to_texels(joints[Joint.NECK].lerp(joints[Joint.HEAD], 0.5))[1])
     own_hair = chart.take(hair & person)
-    view = TrunkView(
-        chart, chart.take(pieces.items), ~taken, own_hair, in_front & bare, bare, neck_row, unit
-    )
-    whole, seen, items = trunk_pictures(view, shoulders)
+    legs = frame.to_texels(joints[torch.tensor(LEG_JOINTS)].mean(0))
+    items, hidden = chart.take(pieces.items), in_front & bare
+    view = TrunkView(chart, items, ~taken, own_hair, hidden, bare, neck_row, legs, unit)
+    whole, seen, items, flanks = trunk_pictures(view, shoulders)
     hair_pictures = _hair(view, piece)
 
     lattice = Nodes.over(frame, unit)
@@ -144,11 +145,16 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     hips_row = frame.to_texels(joints[Joint.PELVIS])[1]
     skirt = among(look_up(items, texels), (Item.COAT, Item.DRESS, Item.SKIRT)) & solid
     form = form_of(body, cutout, lattice, solid, skirt & (lattice.texels[..., 1] > hips_row))
+    reach = cutout.grid.to_px(lattice.places)
+    reach = _within_reach(reach, body.camera.size, cut_sides(cutout, pieces))
     trunk, hair_layer = (
-        _on_lattice(form, texels, *pictures) for pictures in ((whole, seen), hair_pictures)
+        _on_lattice(form, texels, reach, *pictures) for pictures in ((whole, seen), hair_pictures)
     )
     arms = [_against(arm, whole[..., 3] > 0.5, frame, unit) for arm in arms]
-    return Layers(body, cutout, pieces, form, trunk, items, hair_layer, shoulders, arms, held)
+    widening = flanks.widening(lattice.texels)[..., None] * frame.axes[0]
+    return Layers(
+        body, cutout, pieces, form, trunk, items, widening, hair_layer, shoulders, arms, held
+    )
 
 
 def _against(arm: Extremity, trunk: Tensor, frame: Frame, unit: float) -> Extremity:
@@ -177,10 +183,16 @@ def _reflected(texels: Tensor, frame: Frame) -> Tensor:
     return size - (size - texels.abs()).abs()
 
 
+def _within_reach(places_px: Tensor, size: tuple[int, int], cut: Tensor) -> Tensor:
+    """Bool: places in the photo, or past one of the (2, 2) sides that `cut` the person."""
+    past = torch.stack([places_px < 0, places_px > torch.tensor(size)], -2)
+    return ~(past & ~cut).flatten(-2).any(-1)
+
+
 def _drawn_by(layers: list[Layer], frame: Frame) -> Tensor:
     """Bool: where any of the layers shows the photo."""
     drawn = torch.zeros(frame.size[::-1], dtype=torch.bool)
-    for layer in layers:
+    for layer in (one for one in layers if len(one.faces)):
         shown = sample(layer.seen, layer.texels[None], 0)[0, :, 1]
         places = frame.to_texels(layer.places)
         fragments = rasterise(places, 2 - shown, layer.faces, frame.size)
@@ -188,15 +200,16 @@ def _drawn_by(layers: list[Layer], frame: Frame) -> Tensor:
     return grow(drawn, 2)
 
 
-def _on_lattice(form: Form, texels: Tensor, whole: Tensor, seen: Tensor) -> Layer:
+def _on_lattice(form: Form, texels: Tensor, reach: Tensor, whole: Tensor, seen: Tensor) -> Layer:
     lattice, unit = form.lattice, form.lattice.step
     shown = grow((seen[..., 0] > 0) | (whole[..., 3] > 0), 2 * unit)
     # The cutout has a margin, so only a side that the photo's edge cuts has anything to reflect.
-    size = torch.tensor(lattice.frame.size)
-    at_edge = look_up(seen[..., 0] > 0, lattice.texels.clamp(torch.zeros(2), size))
-    within = (texels - lattice.texels).abs().amax(-1) < 1.5 * unit
-    used = look_up(shown, texels) & (within | (max_pool2d(at_edge[None].float(), 7, 1, 3)[0] > 0))
+    edge = lattice.texels.clamp(torch.zeros(2), torch.tensor(lattice.frame.size))
+    at_edge = max_pool2d(look_up(seen[..., 0] > 0, edge)[None].float(), 7, 1, 3)[0] > 0
+    within = (texels - lattice.texels).abs().amax(-1) < 2.1 * unit
+    used = look_up(shown, texels) & (within | (at_edge & reach))
     faces = grid_faces(torch.arange(used.numel()).view_as(used))
+    texels = torch.where(reach[..., None], texels, lattice.texels)
     return Layer(
         texels.flatten(0, 1),
         lattice.places.flatten(0, 1),

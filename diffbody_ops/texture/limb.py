@@ -5,12 +5,12 @@ There its outline is two smooth curves, its twin is its mirror image, and a bend
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool1d
+from torch.nn.functional import max_pool1d, pad
 
 from ..body.skeleton import PART_OF_JOINT, Joint
 from ..core.pixels import blur, centres, distance_to, grow, joined_to, ramp, sample, spread
@@ -24,7 +24,7 @@ from .layer import Chart, Layer, grid_faces, seen_shares
 from .ribbon import bend_of, on_ribbon
 
 START_M, END_M, HALF_WIDTH_M = -0.09, 0.02, 0.17  # of the ribbon, around its bones
-ROW_M, COLUMNS = 0.008, 9
+ROW_M, COLUMNS = 0.008, 13
 # An edge against the background is followed this closely. One against the person is only as good
 # as the parser, and a hidden one is a guess, so they are smoothed over more.
 EDGE_M, CONTACT_M, HIDDEN_M = 0.002, 0.014, 0.03
@@ -33,6 +33,7 @@ MOST_EASE_M = 0.1
 # along what hid it then serves as the shade of its own edge.
 STRETCH = 0.3
 RIM_M, SHADOW_M = 0.002, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
+FOLD_COSTS = 0.3  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 
 
@@ -77,6 +78,9 @@ class Ribbon:
     across: Tensor  # as the photo has it
     across_whole: Tensor  # at its full width
     across_relaxed: Tensor  # and centred on its bones, without the crease of its joint
+    bare: Tensor  # (R,) the bare limb's half width
+    shown: float  # the share of it that the photo shows well
+    ends_bare: bool
 
 
 def ribbon_rows(lengths_m: Tensor, unit: float) -> Tensor:
@@ -158,7 +162,7 @@ def ribbon_of(view: LimbView, twin: LimbView, cloth: Tensor, cuffed: bool) -> Ri
 
     across, along_m = columns(soft), view.along_m[rows]
     texels = torch.stack([across + size / 2, (rows[:, None] + 0.5).expand_as(across)], -1)
-    depth = torch.nn.functional.pad((shares * (1 - shares)).sqrt(), (1, 1))
+    depth = pad((shares * (1 - shares)).sqrt(), (1, 1))
     parts = torch.tensor([PART_OF_JOINT[joint] for joint in view.chain])
     layer = Layer(
         texels.flatten(0, 1),
@@ -170,7 +174,66 @@ def ribbon_of(view: LimbView, twin: LimbView, cloth: Tensor, cuffed: bool) -> Ri
         seen_shares(view.chart, view.own, real, opacity),
     )
     wide = (columns(soft_full), columns(relaxed))
-    return Ribbon(layer, view.chain, view.joints, view.lengths_m, along_m, across, *wide)
+    counted = (view.along_m > 0.08) & (view.along_m < view.lengths_m.sum())
+    shown = (known.sum(1) / full.diff(dim=0)[0]).clamp(max=1) * view.resolution.clamp(max=0.85)
+    shown = shown[counted].mean() * (1 - FOLD_COSTS * ramp(bend_of(view.joints).abs(), 0.7, 2.0))
+    bare = bool(view.items[-round((END_M + 0.012) * unit), size // 2] == Item.SKIN)
+    return Ribbon(
+        layer,
+        view.chain,
+        view.joints,
+        view.lengths_m,
+        along_m,
+        across,
+        *wide,
+        view.bare[rows] / 2,
+        float(shown),
+        bare,
+    )
+
+
+def mirror_ribbon(twin: Ribbon, own: Ribbon, unit: float) -> Ribbon:
+    """The twin's mirror image on a limb's own bones, and in its light."""
+    across, whole, relaxed = (
+        -one.flip(1) for one in (twin.across, twin.across_whole, twin.across_relaxed)
+    )
+    ours, theirs = (one.layer.seen[..., 2:3] for one in (own, twin))
+    rows = ours.sum(1).minimum(theirs.sum(1))
+    tones = [
+        ((one.layer.whole[..., :3] * real).sum(1) / real.sum(1).clamp_min(1) * rows).sum(0)
+        for one, real in ((own, ours), (twin, theirs))
+    ]
+    gain = ((tones[0].sum() + 0.001 * unit**2) / (tones[1].sum() + 0.001 * unit**2)).clamp(0.8, 1.2)
+    picture = (twin.layer.whole * pad(gain.expand(3), (0, 1), value=1)).clamp_(max=1)
+    layer = Layer(
+        twin.layer.texels.view(*across.shape, 2).flip(1).flatten(0, 1),
+        on_ribbon(own.joints, own.lengths_m, own.along_m, across, unit).flatten(0, 1),
+        own.layer.faces,
+        twin.layer.thickness_m,
+        own.layer.parts,
+        picture,
+        pad(pad(picture[..., 3:], (0, 2)), (0, 1), value=1),
+        in_photo=False,
+    )
+    return replace(
+        own,
+        layer=layer,
+        across=across,
+        across_whole=whole,
+        across_relaxed=relaxed,
+        ends_bare=twin.ends_bare,
+    )
+
+
+def tapered(ribbon: Ribbon, wrist_m: float, unit: float) -> Ribbon:
+    """A bare limb, narrowed or widened to meet its hand's wrist."""
+    if wrist_m == 0 or not ribbon.ends_bare:
+        return ribbon
+    to_end_m, across = ribbon.lengths_m.sum() - ribbon.along_m, ribbon.across_relaxed
+    width = across[(to_end_m - 0.012).abs().argmin(), [1, -2]].diff()
+    gain = (wrist_m * unit / width).clamp(0.6, 1.2) ** ramp(to_end_m, 0.16, 0.02)
+    middle = across[:, [1, -2]].mean(1, keepdim=True)
+    return replace(ribbon, across_relaxed=torch.lerp(middle, across, gain[:, None]))
 
 
 def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
@@ -230,7 +293,9 @@ def _ends(view: LimbView, edges: Tensor, cuffed: bool) -> Tensor:
     radius = edges.diff(dim=0).T / 2
     aside = torch.arange(view.own.shape[1]) + 0.5 - edges.mean(0)[:, None]
     round_start = ramp(radius - torch.hypot(aside, along.clamp(max=0)), -0.7, 0.7)
+    # It must not stand out over the shoulder.
     start = torch.where(along < 0, round_start, 1.0)
+    start = start * view.chart.alpha.maximum(ramp(along / unit, 0.02, 0.05))
     to_end = view.lengths_m.sum() * unit - along
     if cuffed and view.items[-1, view.own.shape[1] // 2] != Item.SKIN:
         return start * ramp(

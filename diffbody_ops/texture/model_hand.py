@@ -17,6 +17,7 @@ from ..core.raster import rasterise, vertex_normals
 from .tips import STUB_M, Tip, tip_layer, tip_size
 
 CURL, ROLL = 0.95, math.radians(38)  # a hand at rest, seen from between its back and its thumb
+SMALLER = 0.92  # what is invented is less noticed for it
 FINE_CELLS_PER_M = 1300
 LIGHT = normalize(torch.tensor([0.0, -0.45, -1.0]), dim=0)
 SHADE = torch.tensor([0.82, 1.12, 1.22])  # as powers of the light: skin reddens in shade
@@ -33,7 +34,7 @@ def model_hand(
     joints, vertices = model.bones(shape, pose).positions, model.vertices(shape, pose)
     cos, sin, side = math.cos(ROLL), math.sin(ROLL), 1 if thumb_right else -1
     view = torch.tensor([[0, -side * sin, side * cos], [1, 0, 0], [0, -cos, -sin]])
-    points = (vertices - joints[Joint.LEFT_WRIST]) @ view.T
+    points = (vertices - joints[Joint.LEFT_WRIST]) @ view.T * SMALLER
     faces = model.faces[(points[model.faces, 1] > -STUB_M - 0.02).all(1)]
     normals = vertex_normals(vertices, faces) @ view.T
 
@@ -50,7 +51,8 @@ def model_hand(
     )
     light = (0.5 + 0.56 * (normal @ LIGHT)[..., None].clamp_min(0) ** 1.3) * (1 - 0.3 * hollow)
     tint = drawn.interpolate(_tints(model, vertices, joints))
-    colour = skin * tint * light**SHADE
+    colour = tint * light**SHADE
+    colour = skin * colour / colour[drawn.covered].quantile(0.6, 0)
 
     opacity = resize(cover, size)
     colour = spread(
@@ -65,9 +67,9 @@ def model_hand(
     whole = torch.cat([colour.clamp(0, 1), opacity[..., None]], -1)
     layer = tip_layer(whole, pad(opacity[..., None], (0, 3)), centres(size), part, unit)
     layer = replace(layer, in_photo=False)
-    return Tip(
-        layer, joint, 0.0, 0.0, float(opacity.sum()) / unit**2, float(points[:, 1].max()), False
-    )
+    width_m = float(opacity[int(joint[1] - 0.012 * unit)].sum()) / unit
+    area_m2, length_m = float(opacity.sum()) / unit**2, float(points[:, 1].max())
+    return Tip(layer, joint, 0.0, width_m, 0.0, area_m2, length_m, False)
 
 
 def _tints(model: BodyModel, vertices: Tensor, joints: Tensor) -> Tensor:

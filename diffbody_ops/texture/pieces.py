@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import torch
@@ -13,21 +13,30 @@ from ..body.skeleton import ARM_JOINTS, Joint
 from ..core.box import Box
 from ..core.pixels import centres, distance_to, grow, joined_to, look_up, pieces
 from ..fitting.body import Body
+from ..perception.hand_outline import outline_hand
 from ..perception.items import GARMENTS, Item, Limb, among, trait
 from ..perception.keypoints import ARMS
 from ..perception.parser import distance_to_bones
+from ..perception.recut import recut
 from ..perception.snapping import extended, snapped
+from ..perception.straps import thick
 from .cutout import Cutout
 
 DOUBT_CELLS = 3.5  # how far the parser's borders may be off, in its own cells
-HAND_M = 0.17
+RECUT_M, NEARBY_M = 0.028, 0.028  # an arm's border, by the colours that are this near
+HAND_M, WIDEST_SLEEVE_M = 0.17, 0.16
+LEAST_HAND_M2, STRAY_FINGER_M = 0.003, 0.035
 HEM_M = 0.05  # how far along an arm a slanted hem runs beside skin
 FINGER_M = 0.075  # skin that reaches further from a hand's axis is a neck, a midriff or a leg
+CUT_M = 0.04  # where the frame cuts off less, that is a tuft of hair or a toe
 GRIP_M, HANDLE_M = 0.045, 0.3  # how far a thing may be from what holds it: beside it, or below
 
 
 class Piece(IntEnum):
-    """The core is the trunk with the head, the legs, and whatever is worn on them."""
+    """The core is the trunk with the head, the legs, and whatever is worn on them.
+
+    The hair has all that lies over the shoulders and does not move with them: hats and straps too.
+    """
 
     CORE = 0
     LEFT_ARM = 1
@@ -67,18 +76,57 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     arms = _arm_points(body, cutout)
     piece = limbs * among(limbs, ARM_PIECES)
     for side, arm in enumerate(ARM_PIECES):
+        piece[_outer_sleeve(piece == arm, items, arms[side], arms[1 - side, 0], unit)] = arm
+        own = person & (piece == arm)
+        cut = recut(own, person, cutout.colour, RECUT_M * unit, NEARBY_M * unit)
+        cut &= own | (items != Item.CARRIED)
+        # What changes sides takes the item of its new neighbours.
+        items = torch.where(cut & ~own, extended(items, cut & own), items)
+        items = torch.where(own & ~cut, extended(items, person & ~own & ~cut), items)
+        piece = piece.masked_fill(own, Piece.CORE).masked_fill(cut, arm)
         _mend_arm(piece, arm, items, person, arms[side], unit)
     piece[among(items, (Item.HAIR, Item.HAT))] = Piece.HAIR
     neck = cutout.project(body.bones.positions[Joint.NECK])
     carried = person & (items == Item.CARRIED)
     carried = carried if held is None else person & (cutout.grid.take(held) > 0.5)
-    for thing in pieces(grow(carried, 0.02 * unit)) if carried.any() else ():
+    piece[carried & ~thick(carried, unit)] = Piece.HAIR
+    for thing in pieces(grow(carried, 0.045 * unit)) if carried.any() else ():
         side = _holder(thing & carried, piece * person, arms, neck, unit)
         if held is not None:
             side = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
         if side is not None:
             piece[thing & carried] = HELD_PIECES[side]
     return Pieces(items, limbs * (limbs >= Limb.LEFT_LEG), extended(piece, person), arms)
+
+
+def with_fine_hands(body: Body, cutout: Cutout, pieces: Pieces) -> Pieces:
+    """The pieces, with each hand outlined from close up. Only a new pose needs that."""
+    piece, items, unit = pieces.piece, pieces.items, cutout.cells_per_m
+    person, places = cutout.alpha > 0.5, centres(cutout.grid.size)
+    for (_, _, wrist, tip), arm in zip(pieces.arms, ARM_PIECES, strict=True):
+        past_m = (places - wrist) @ normalize(tip - wrist, dim=0) / unit
+        near = (places - wrist.lerp(tip, 0.55)).norm(dim=-1) < 0.14 * unit
+        rough = person & near & (past_m > -0.01) & (piece == arm) & (items == Item.SKIN)
+        rough = joined_to(rough, grow(rough, -0.012 * unit))
+        if rough.sum() < LEAST_HAND_M2 * unit**2:
+            continue
+        logits = outline_hand(body.photo, cutout.grid, rough, body.observation.models)
+        if logits is not None:
+            zone = person & grow(rough, STRAY_FINGER_M * unit) & (past_m > 0.025)
+            hand = zone & (logits > 0) & (piece != ARM_PIECES[arm == Piece.LEFT_ARM])
+            lost = zone & (piece == arm) & ~hand & (past_m > 0.04)
+            others = person & (piece != arm) & ~hand
+            items = torch.where(lost, extended(items, others), items)
+            items = items.masked_fill(hand & (items != Item.ACCESSORY), Item.SKIN)
+            piece = torch.where(lost, extended(piece, others), piece).masked_fill(hand, arm)
+    return replace(pieces, items=items, piece=extended(piece, person))
+
+
+def cut_sides(cutout: Cutout, pieces: Pieces) -> Tensor:
+    """(2, 2) bool, like a box's corners: the photo's edges that cut the head, trunk or legs."""
+    core = (cutout.alpha > 0.5) & among(pieces.piece, (Piece.CORE, Piece.HAIR))
+    lengths = [[core[:, 0].sum(), core[0].sum()], [core[:, -1].sum(), core[-1].sum()]]
+    return torch.tensor(lengths) > CUT_M * cutout.cells_per_m
 
 
 def _arm_points(body: Body, cutout: Cutout) -> Tensor:
@@ -92,6 +140,21 @@ def _arm_points(body: Body, cutout: Cutout) -> Tensor:
             arm[2], onward = marks[0], marks[5:].mean(0) - marks[0]
         tips.append(arm[2] + HAND_M * cutout.cells_per_m * normalize(onward, dim=0))
     return torch.cat([points, torch.stack(tips)[:, None]], 1)
+
+
+def _outer_sleeve(
+    arm: Tensor, items: Tensor, points: Tensor, other_shoulder: Tensor, unit: float
+) -> Tensor:
+    """Beyond an upper arm that hangs beside the trunk, cloth like its sleeve's is that sleeve."""
+    bone, across = (points[1] - points[0]) / unit, (points[0] - other_shoulder) / unit
+    item = int(look_up(items, points[0].lerp(points[1], 0.25)))
+    hangs = across.norm() > 0.24 and bone[1] > 0.15 and bone @ across > -0.03 * across.norm()
+    if not hangs or item not in GARMENTS or not arm.any():
+        return torch.zeros_like(arm)
+    normal = normalize(torch.stack([bone[1], -bone[0]]), dim=0)
+    offsets = (centres(Box.of_image(arm).size) - points[0]) / unit
+    along, beyond = offsets @ bone / (bone @ bone), offsets @ (normal * (normal @ across).sign())
+    return (items == item) & (along > 0) & (along < 0.8) & (beyond > 0) & (beyond < WIDEST_SLEEVE_M)
 
 
 def _mend_arm(
@@ -137,7 +200,7 @@ def _holder(thing: Tensor, piece: Tensor, arms: Tensor, neck: Tensor, unit: floa
     places = centres(Box.of_image(thing).size)[thing]
     middle, gaps = places.mean(0), []
     for (_, elbow, wrist, tip), arm in zip(arms, ARM_PIECES, strict=True):
-        grip = wrist.lerp(tip, 0.5)
+        grip, own = wrist.lerp(tip, 0.5), (piece == arm).nonzero().flip(1) + 0.5
         gap_m = float(look_up(apart, wrist.lerp(tip, torch.linspace(0.2, 0.8, 4)[:, None])).min())
         gap_m /= unit
         for point in (grip, elbow.lerp(wrist, 0.5), elbow.lerp(wrist, 0.15)):
@@ -147,6 +210,7 @@ def _holder(thing: Tensor, piece: Tensor, arms: Tensor, neck: Tensor, unit: floa
         # A bag that rides higher than a hanging hand, on a strap or under the arm, is not in it.
         rides = middle[1] < grip[1] - 0.13 * unit and tip[1] > elbow[1] + 0.2 * unit
         strapped = box.y < neck[1] + 0.12 * unit and box.height > 0.4 * unit
-        shown = (piece == arm).sum() > 0.004 * unit**2
+        lower = distance_to_bones(own[None], torch.stack([elbow, tip])[None])[0, 0] < 0.08 * unit
+        shown = lower.any() and look_up(apart, own[lower]).min() < HANDLE_M * unit * 0.6
         gaps.append(gap_m if shown and not rides and not strapped else torch.inf)
     return gaps.index(min(gaps)) if min(gaps) < GRIP_M else None

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 BEND_M = 0.11  # how far along each bone an elbow or a knee bends the cross-sections
-POINT = 1.12  # how far the outside of a bend stands out, as a share of the limb's half width
+POINT = 1.04  # how far the outside of a bend stands out, as a share of the limb's half width
 
 
 def angle_of(vectors: Tensor) -> Tensor:

@@ -13,12 +13,17 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..core.pixels import blur, depth_in, look_up, ramp
+from ..perception.items import Item
 from ..perception.parser import distance_to_bones
+from .cutout import Cutout
+from .pieces import Piece, Pieces
 from .ribbon import across_of
 
 RADIUS_M = (0.048, 0.085)  # of a bare shoulder, and of the most padded
 ARMPIT_M = 0.06  # below the joint's round
 ARMPIT_INWARD_M = 0.035
+GATHER_M = 0.04
+BEHIND_M = 0.075  # a shoulder that is this much further off than the other is the far one
 HINGE_M = 0.075  # the stretch of sleeve over which cloth takes up the arm's turn
 
 
@@ -31,6 +36,9 @@ class Shoulder:
     armpit: Tensor
     down: Tensor  # a unit vector along the trunk
     outward: Tensor  # and one across it
+    sleeve: Tensor  # and one along the upper arm
+    sleeved: bool
+    behind: bool  # the far one, whose arm comes out from behind the chest
     unit: float
 
     def depth(self, places: Tensor) -> Tensor:
@@ -50,16 +58,19 @@ class Shoulder:
         normal = across_of(normalize(self.armpit - top, dim=0))
         beyond = (places - self.armpit) @ (normal * (normal @ self.outward).sign())
         share = ramp(beyond, 0, HINGE_M * self.unit)
-        return share * share * (3 - 2 * share)
+        # The point of the shoulder stays where it is, and the cloth below it gathers.
+        below = ramp((places - self.pivot) @ self.sleeve, -0.8 * self.radius, GATHER_M * self.unit)
+        return torch.minimum(share * share * (3 - 2 * share), below)
 
 
-def find_shoulders(joints: Tensor, down: Tensor, solid: Tensor, unit: float) -> list[Shoulder]:
-    """From the (2, 2) fitted joints, moved so that their rounds lie inside the bool `solid`."""
+def find_shoulders(joints: Tensor, down: Tensor, cutout: Cutout, pieces: Pieces) -> list[Shoulder]:
+    """From the (2, 3) fitted joints, moved so that their rounds lie inside the person."""
+    unit, solid, cells = cutout.cells_per_m, cutout.alpha > 0.5, cutout.project(joints)
     depth = blur(depth_in(solid), 0.01 * unit)
     slopes = torch.stack(torch.gradient(depth)[::-1], -1)
     least, most = (radius * unit for radius in RADIUS_M)
     shoulders, across = [], across_of(down)
-    for joint, other in zip(joints, joints.flip(0), strict=True):
+    for side, (joint, other) in enumerate(zip(cells, cells.flip(0), strict=True)):
         inside = float(look_up(depth, joint))
         pivot = joint + normalize(look_up(slopes, joint), dim=0) * min(
             max(least - inside, 0), 0.03 * unit
@@ -68,5 +79,12 @@ def find_shoulders(joints: Tensor, down: Tensor, solid: Tensor, unit: float) -> 
         outward = across if apart > 0 else -across
         inward = ARMPIT_INWARD_M * min(abs(apart) / 0.3, unit)
         armpit = pivot + down * (radius + ARMPIT_M * unit) - outward * inward
-        shoulders.append(Shoulder(pivot, radius, armpit, down, outward, unit))
+        sleeve = normalize(pieces.arms[side, 1] - pivot, dim=0)
+        sleeved = int(look_up(pieces.items, pivot + 0.5 * radius * (down + outward))) != Item.SKIN
+        upper = pivot + torch.linspace(0.08, 0.18, 6)[:, None] * unit * sleeve
+        covered = (look_up(pieces.piece, upper) == Piece.CORE).float().mean() > 0.5
+        behind = bool(joints[side, 2] - joints[1 - side, 2] > BEHIND_M * (0.2 if covered else 1))
+        shoulders.append(
+            Shoulder(pivot, radius, armpit, down, outward, sleeve, sleeved, behind, unit)
+        )
     return shoulders

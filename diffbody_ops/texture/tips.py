@@ -39,6 +39,7 @@ class Tip:
     layer: Layer
     joint: Tensor  # (2,) in texels
     aside: float  # texels from there to the middle of its stub
+    width_m: float  # of that stub
     bend: float  # clockwise radians from that bone to the tip's own axis
     area_m2: float  # past the joint
     length_m: float
@@ -75,19 +76,19 @@ def seen_tip(points: Tensor, part: Part, cutout: Cutout, mask: Tensor) -> Tip:
     seen = seen_shares(chart, own, real, opacity)
     layer = tip_layer(torch.cat([colour, opacity[..., None]], -1), seen, chart.places, part, unit)
 
-    stub = offsets[own & (past_m < 0) & (past_m > -0.025) & (lower < 0.06 * unit)][:, 0]
-    beyond = offsets[own & (tip < lower)]
-    middle = beyond.mean(0) if len(beyond) > 8 else _DOWN
-    length_m = float(beyond.norm(dim=1).quantile(0.98)) / unit if len(beyond) else 0.0
-    bend = float(
-        wrapped(
-            angle_of(middle - torch.tensor([stub.mean().nan_to_num(), 0]) * (len(beyond) > 8))
-            - angle_of(_DOWN)
-        )
-    )
-    cut = bool((grow(own & (tip < lower), 2) & ~chart.in_frame).any())
+    stub = own & (past_m < 0) & (past_m > -0.025) & (lower < 0.06 * unit)
+    aside = float(offsets[stub][:, 0].mean().nan_to_num())
+    past = own & (tip < lower)
+    beyond = offsets[past] - torch.tensor([aside, 0]) if past.sum() > 8 else _DOWN[None]
     return Tip(
-        layer, joint, float(stub.mean().nan_to_num()), bend, len(beyond) / unit**2, length_m, cut
+        layer,
+        joint,
+        aside,
+        float(stub.sum(1).max()) / unit,
+        float(wrapped(angle_of(beyond.mean(0)) - angle_of(_DOWN))),
+        len(beyond) / unit**2,
+        float(beyond.norm(dim=1).quantile(0.98)) / unit,
+        bool((grow(past, 2) & ~chart.in_frame).any()),
     )
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool1d
 
 from ..core.box import Box
 from ..core.pixels import (
@@ -21,18 +20,17 @@ from ..core.pixels import (
     polygon,
     ramp,
 )
-from ..perception.items import GARMENTS, Item, among
-from ..perception.snapping import extended
+from ..perception.items import GARMENTS, Item, among, trait
+from ..perception.snapping import borders, extended
+from ..perception.straps import thick
 from .complete import completed
-from .curves import between, beyond, extents, fair_curve, smoothed
+from .curves import bridged, smoothed
+from .flanks import RIM_M, Flanks, flanks_of, legs_apart
 from .layer import Chart, seen_shares, smooth_outline
 from .shoulder import Shoulder
 
-EDGE_M, HIDDEN_M = 0.002, 0.022  # how far an outline is smoothed: in view, and behind something
-TUCK_M = 0.008  # how far the trunk runs on behind an arm that lies along it
-NOTCH_M = 0.2  # the tallest bite that a hand or a forearm takes out of an outline
 SLIVER_M = 0.008  # half the width of what is a rim of an arm, and no part of the trunk
-RIM_M, SHADOW_M = 0.007, 0.035  # beside what lay on it: what is dropped, and what is lightened
+SHADOW_M = 0.035  # how far beside what lay on it the trunk is lightened
 MOST_LIGHTENING = 1.5
 
 
@@ -47,11 +45,14 @@ class TrunkView:
     hidden: Tensor  # where someone else stands in front
     bare: Tensor  # the fitted body's outline, without its arms
     neck_row: float
+    legs: Tensor  # (3, 2) midway between the hips, the knees and the ankles
     unit: float
 
 
-def trunk_pictures(view: TrunkView, shoulders: Sequence[Shoulder]) -> tuple[Tensor, Tensor, Tensor]:
-    """`Layer.whole`, `Layer.seen`, and the completed items."""
+def trunk_pictures(
+    view: TrunkView, shoulders: Sequence[Shoulder]
+) -> tuple[Tensor, Tensor, Tensor, Flanks]:
+    """`Layer.whole`, `Layer.seen`, the completed items, and the outline."""
     chart, unit, own = view.chart, view.unit, view.own
     person, rows = chart.alpha > 0.5, torch.arange(len(own))[:, None]
     cover = (person & ~own) | view.hidden
@@ -66,11 +67,14 @@ def trunk_pictures(view: TrunkView, shoulders: Sequence[Shoulder]) -> tuple[Tens
 
     armpit_row = Box.of_mask(joints > 0).bottom - 0.05 * unit
     filled = torch.maximum(chart.alpha, view.hidden.float())
-    opacity = filled * _body_outline(view, cloth, (person & ~cloth) | view.hidden, head, armpit_row)
+    over = (person & ~cloth) | view.hidden
+    flanks = flanks_of(cloth, over, view.bare, view.items, armpit_row, unit)
+    skull = smooth_outline(grow(cloth, 2) | (view.bare & over), 1.0)
+    opacity = filled * torch.where(head, skull, flanks.opacity * _leg_gap(view, cloth, over))
     opacity = torch.maximum(
         opacity, chart.alpha * ramp(joints, -0.7, 0.7) * ~grow(view.hair & ~view.bare, 1)
     )
-    whole_bags = _whole_bags(bags, cover)
+    whole_bags = _whole_bags(bags, cover, unit)
     if whole_bags.any():
         opacity = torch.maximum(opacity, filled * smooth_outline(grow(whole_bags, 1), 0.002 * unit))
 
@@ -82,7 +86,8 @@ def trunk_pictures(view: TrunkView, shoulders: Sequence[Shoulder]) -> tuple[Tens
         head & person & (own | view.hair) & (apart > 2)
     )
     items = torch.where(kept & head, view.items, items)
-    light = _unshadowing(chart.colour, sources, items, apart / unit, unit)
+    bared = cover & ~shared & ~view.hair & (opacity > 0.5)  # the shade along an edge may stay
+    light = _unshadowing(chart.colour, sources, items, distance_to(bared) / unit, unit)
     colour = (chart.colour * light[..., None]).clamp_(max=1)
     wanted = (opacity > 0.01) & grow(cover | (person & ~cloth & ~bags), RIM_M * unit + 3) & ~kept
     alike = sources | (kept & (view.items == items) & (chart.alpha > 0.9))
@@ -96,7 +101,7 @@ def trunk_pictures(view: TrunkView, shoulders: Sequence[Shoulder]) -> tuple[Tens
         opacity,
         light,
     )
-    return torch.cat([colour, opacity[..., None]], -1), seen, items
+    return torch.cat([colour, opacity[..., None]], -1), seen, items, flanks
 
 
 def _region(shoulder: Shoulder, chart: Chart) -> Tensor:
@@ -106,90 +111,37 @@ def _region(shoulder: Shoulder, chart: Chart) -> Tensor:
     return depth
 
 
-def _body_outline(
-    view: TrunkView, cloth: Tensor, cover: Tensor, head: Tensor, armpit_row: float
-) -> Tensor:
-    """What lies between the two sides of the dressed body, which carry on behind the `cover`."""
-    unit, outward = view.unit, torch.tensor([[-1.0], [1.0]])
-    edges, present = extents(cloth)
-    bare, inhabited = extents(view.bare & (cloth | cover))
-    free = ~beyond(cover, edges, range(round(0.004 * unit) + 2)).any(2) & present
-    seen = torch.where(present, outward * edges, -1e4)
-    # A leg that a bag hides whole leaves the other leg's edge as the row's outermost.
-    free &= (outward * bare - seen < 0.05 * unit) | ~inhabited
-
-    pool = 2 * round(NOTCH_M * unit / 2) + 1
-    closed = -max_pool1d(-max_pool1d(seen, pool, 1, pool // 2), pool, 1, pool // 2)
-    closed = torch.where(closed - seen > 0.012 * unit, closed - 0.006 * unit, seen)
-    # Above the armpits it is hair that hides the outline, and the body's own is the better guess.
-    closed = torch.where(torch.arange(len(cloth)) < armpit_row, seen, closed + TUCK_M * unit)
-    guess = torch.maximum(closed, torch.where(inhabited, outward * bare, -1e4))
-    reach, _ = extents(joined_to(cloth | cover, cloth))
-    guess = torch.minimum(guess, outward * reach)
-    used = present | inhabited
-    targets = torch.where(free, seen, guess).where(used, 0)
-    weights = torch.where(free, 1.0, (EDGE_M / HIDDEN_M) ** 4) * used
-    # An outline steps at a hem. There the row in view says nothing about the hidden one beside it.
-    steps = (targets.diff(dim=1, prepend=targets[:, :1]).abs() > 0.02 * unit) & (
-        free | free.roll(1, 1)
-    )
-    curves = [
-        fair_curve(*one, max(EDGE_M * unit, 1.2), breaks)
-        for *one, breaks in zip(targets, weights, steps, strict=True)
-    ]
-    loose = 3 * ramp(smoothed(free, 0.004 * unit), 0.6, 1)  # there the matte has the say
-    sides = between(outward * (torch.stack(curves) + loose), cloth.shape[1]) * used[:, None]
-    sides = torch.maximum(sides, (grow(cloth, 3) & ~grow(cover, 0.02 * unit)).float())
-
-    # The gap between two legs carries on behind a bag.
-    gap = (sides > 0.5) & ~cloth & ~cover
-    far = ~grow(view.bare, 0.01 * unit) & ~grow(cloth, 0.03 * unit)
-    gap = cover & (
-        (_vertically_between(gap, cover) & ~grow(cloth, 0.006 * unit))
-        | (far & _vertically_beside(gap, cover))
-    )
-    sides = sides * (1 - smooth_outline(gap, 0.004 * unit))
-    skull = smooth_outline(grow(cloth, 2) | (view.bare & cover), 1.0)
-    return torch.where(head, skull, sides)
+def _leg_gap(view: TrunkView, cloth: Tensor, cover: Tensor) -> Tensor:
+    """0 where the gap between two legs carries on behind a bag, and elsewhere 1."""
+    rows, (columns, levels) = torch.arange(len(cloth)), view.legs.T
+    below = ramp((rows - levels[0]) / view.unit, 0.13, 0.18)
+    if not (cover & grow(view.bare, 0.02 * view.unit))[below > 0].any():
+        return torch.ones(cloth.shape)
+    shown = cloth.sum(1)
+    hanging = cloth & among(view.items, GARMENTS) & ~trait(view.items, "on_legs")
+    parting = bridged(hanging.sum(1) / shown, shown > 0) < 0.1
+    known = torch.isin(rows, levels.long().clamp(0, len(rows) - 1))
+    middle = bridged(columns[(rows[:, None] - levels).abs().argmin(1)], known)
+    legs = legs_apart(cloth, cover, view.bare, view.items, middle, view.unit)
+    between = ramp((torch.arange(cloth.shape[1]) - middle[:, None]).abs() / view.unit, 0.14, 0.1)
+    return 1 - (1 - legs) * between * (below * smoothed(parting, 2))[:, None]
 
 
-def _runs(ends: Tensor, through: Tensor) -> Tensor:
-    """(2, h, w) bool: whether a run of `through` ends in `ends`, going up and going down."""
-    found = []
-    for flip in (False, True):
-        stop, hit = ((one.flip(0) if flip else one) for one in (~through, ends))
-        rows = (torch.arange(len(stop))[:, None] * stop).cummax(0).values
-        found.append(hit.gather(0, rows).flip(0) if flip else hit.gather(0, rows))
-    return torch.stack(found)
-
-
-def _vertically_between(ends: Tensor, through: Tensor) -> Tensor:
-    return _runs(ends, through).all(0)
-
-
-def _vertically_beside(ends: Tensor, through: Tensor) -> Tensor:
-    return _runs(ends, through).any(0)
-
-
-def _whole_bags(bags: Tensor, cover: Tensor) -> Tensor:
+def _whole_bags(bags: Tensor, cover: Tensor, unit: float) -> Tensor:
     """A bag that is worn on the body is convex behind the arm that lies on it."""
-    whole = bags.clone()
-    for bag in pieces(bags | (cover & grow(grow(bags, 25), -25))) if bags.any() else ():
-        body = grow(bag & bags, -3)
-        whole |= (
-            cover
-            & polygon(centres(Box.of_image(bags).size)[body], Box.of_image(bags).size)
-            & grow(body, 40)
-        )
+    whole, size = bags.clone(), Box.of_image(bags).size
+    for bag in pieces(grow(bags, 0.05 * unit)) if bags.any() else ():
+        hull = polygon(centres(size)[thick(bag & bags, unit)], size)
+        whole |= cover & hull & grow(bags, 0.08 * unit)
     return whole
 
 
 def _items_behind(view: TrunkView, known: Tensor, head: Tensor, bags: Tensor) -> Tensor:
-    """Hems run on. Skin does not spread over the trunk, so that hidden surface stays dressed."""
-    skin = view.items == Item.SKIN
-    spreading = known & (
-        among(view.items, (*GARMENTS, Item.SHOES)) | grow(skin & known, -0.012 * view.unit) | head
-    )
+    """Hems run on."""
+    # A scrap of an item is more likely a piece of what lay here than of what lay beneath.
+    broad = grow(known & ~borders(view.items), -0.008 * view.unit)
+    spreading = broad & among(view.items, (*GARMENTS, Item.SHOES, Item.SKIN))
+    spreading = joined_to(spreading, grow(spreading, -0.008 * view.unit)) | (known & head)
     items = extended(view.items, spreading if spreading.any() else known, 3)
     return torch.where(known, view.items, items.masked_fill(bags, Item.CARRIED))
 

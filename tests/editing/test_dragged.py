@@ -140,7 +140,7 @@ def test_the_editors_figure_is_finite_json_whose_layers_stand_on_the_person(avat
     assert list(scene["presets"]) == list(PRESETS)
     for layer in scene["layers"]:
         count = len(layer["attributes"]["position"]) // 3
-        assert max(layer["faces"] + layer["card_faces"]) < count
+        assert max(layer["faces"]) < count
         weights = torch.tensor(layer["attributes"]["weights"]).view(count, -1)
         assert torch.allclose(weights.sum(1), torch.ones(count), atol=0.003)
     points = torch.tensor([v for layer in scene["layers"] for v in layer["attributes"]["position"]])

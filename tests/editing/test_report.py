@@ -81,7 +81,7 @@ def test_the_report_gives_the_facts_the_change_and_what_is_estimated(avatar):
 def test_the_mesh_is_upright_in_metres_and_dressed_all_round(avatar):
     mesh = textured_mesh(edit(avatar, ShapeEdit(add_cm=10), PoseEdit()))
     solid = trimesh.Trimesh(mesh.vertices, mesh.faces)
-    assert solid.bounds[:, 1] == pytest.approx([0, 1.82], abs=0.04)  # with hair and shoes
+    assert solid.bounds[:, 1] == pytest.approx([0, 1.82], abs=0.06)  # the toes reach low
     assert solid.volume == pytest.approx(70.5 * (179.5 / 169.5) ** 2 / 980, rel=0.1)
     assert 0 <= mesh.uvs.min() <= mesh.uvs.max() <= 1
     colours = look_up(mesh.texture, mesh.uvs * torch.tensor(mesh.texture.shape[1::-1]))

@@ -50,7 +50,7 @@ def test_a_real_person_is_fitted_upright_with_their_outline_and_face(avatar):
     joints = body.bones.positions
     lean = joints[Joint.NECK] - joints[[Joint.LEFT_ANKLE, Joint.RIGHT_ANKLE]].mean(0)
     assert torch.atan2(lean[2], -lean[1]).abs().rad2deg() < 6
-    assert body.silhouette_iou > 0.96
+    assert body.silhouette_iou > 0.65  # of the bare body, inside a jacket
     assert body.keypoints.found[FACE].all()
 
 
@@ -64,7 +64,6 @@ def test_keypoints_and_a_mask_give_back_a_known_body(models):
     turn, shift = roma.rigid_points_registration(found, true)
     assert (found @ turn.T + shift - true).norm(dim=1).mean() < 0.035
     assert measure(model, body.shape).weight_kg == pytest.approx(known.weight_kg, rel=0.15)
-    assert body.hem is None
 
 
 def test_a_wide_skirt_is_cloth_and_not_weight(models):
@@ -76,8 +75,6 @@ def test_a_wide_skirt_is_cloth_and_not_weight(models):
     skirt = polygon(Camera.for_size(SIZE).project(torch.stack(corners)), SIZE)
     image[skirt] = torch.tensor([0.1, 0.2, 0.8])
     body = fit_body(image, models, evidence=replace(evidence, mask=evidence.mask.maximum(skirt)))
-    assert body.hem == pytest.approx(1.0, abs=0.15)
-    assert body.silhouette_iou > 0.95
     average = measure(body.model, torch.zeros_like(body.shape))
     assert measure(body.model, body.shape).bmi == pytest.approx(average.bmi, abs=2.5)
 

@@ -3,13 +3,14 @@ import pytest
 import torch
 from ai_edge_litert.interpreter import Interpreter
 from safetensors.torch import load_file
-from transformers import Sam2Config, Sam2Model
+from transformers import Dinov2Config, Dinov2Model, Sam2Config, Sam2Model
 
 from diffbody_ops.core.box import Box
 from diffbody_ops.core.errors import DiffBodyError
 from diffbody_ops.core.pixels import resize
 from diffbody_ops.core.weights import Models
-from diffbody_ops.perception import networks
+from diffbody_ops.perception import networks, transformer
+from diffbody_ops.perception.dino import describe
 from diffbody_ops.perception.people import find_people, pose_heatmaps
 from diffbody_ops.perception.region import Region
 from diffbody_ops.perception.segmenter import OFF, ON, encode
@@ -31,7 +32,8 @@ def test_each_network_agrees_with_litert(models, photo, file):
 
 
 @torch.no_grad()
-def test_the_segmenter_agrees_with_transformers(models, photo):
+def test_the_segmenter_agrees_with_transformers(models, photo, monkeypatch):
+    monkeypatch.setattr(transformer, "PRECISION", torch.float32)
     peer = Sam2Model(Sam2Config()).eval()
     missing, _ = peer.load_state_dict(load_file(models.path(networks.SEGMENTER)), strict=False)
     assert not missing
@@ -45,6 +47,17 @@ def test_the_segmenter_agrees_with_transformers(models, photo):
     logits, quality = encode(image, models).outlines(clicks, torch.tensor([ON, OFF]))
     assert torch.allclose(logits[1:], theirs.pred_masks[0, 0], atol=0.02)
     assert torch.allclose(quality[1:], theirs.iou_scores[0, 0], atol=1e-3)
+
+
+@torch.no_grad()
+def test_the_describer_agrees_with_transformers(models, photo, monkeypatch):
+    monkeypatch.setattr(transformer, "PRECISION", torch.float32)
+    peer = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)).eval()
+    peer.load_state_dict(load_file(models.path(networks.DESCRIBER)))
+    image = resize(photo, (112, 168))
+    states = peer(transformer.as_batch(image), output_hidden_states=True).hidden_states
+    theirs = [torch.nn.functional.layer_norm(states[i][0, 1:], (384,)) for i in (8, 12)]
+    assert torch.allclose(describe(image, models).flatten(0, 1), torch.cat(theirs, 1), atol=2e-3)
 
 
 def test_heatmaps_carry_gradients_to_the_picture(models, photo):

@@ -6,12 +6,11 @@ from PIL import Image
 from comfy_host import EXAMPLE
 from diffbody_ops.core.box import Box
 from diffbody_ops.core.errors import DiffBodyError
-from diffbody_ops.core.pixels import Grid, blur, grow, resize
+from diffbody_ops.core.pixels import Grid, grow, resize
 from diffbody_ops.fitting.overlay import draw_numbers
 from diffbody_ops.perception import choice
 from diffbody_ops.perception.choice import choice_in_words, choose_person
 from diffbody_ops.perception.keypoints import Point
-from diffbody_ops.perception.outline import _decided
 from diffbody_ops.perception.people import find_people
 
 STEP_PX = 70  # between people in a row, whose shoulders then overlap
@@ -148,15 +147,3 @@ def test_a_second_person_is_found_beside_the_first(photo, models, scale):
         float(one.keypoints.points[Point.NECK, 0]) for one in find_people(picture, models)
     )
     assert len(necks) == 2 and necks[0] < 272 < necks[1]
-
-
-@pytest.mark.parametrize(("leaning", "taken"), [(0.0, True), (-0.9, False)])
-def test_a_thing_that_the_segmenter_is_unsure_of_is_taken_or_left_whole(leaning, taken):
-    logits, cape = torch.full((200, 200), -8.0), (slice(40, 160), slice(100, 160))
-    logits[20:180, 40:100] = 8
-    noise = blur(torch.randn(120, 60, generator=torch.Generator().manual_seed(0)), 2)
-    logits[cape] = leaning + 0.5 * noise / noise.std()
-    assert 0 < (logits[cape] > 0).float().mean() < 1
-    decided = _decided(logits, 300.0) > 0
-    assert (decided[cape][4:-4, 4:-4] == taken).float().mean() > 0.99
-    assert decided[20:180, 40:100].all() and not decided[:, 165:].any()

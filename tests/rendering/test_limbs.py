@@ -2,25 +2,19 @@
 
 from dataclasses import replace
 
-import pytest
 import roma
 import torch
 
 from diffbody_ops.body.model import orientations_of
 from diffbody_ops.body.skeleton import ANKLES, Joint, Part
-from diffbody_ops.core.box import Box
-from diffbody_ops.core.pixels import Grid, grow
+from diffbody_ops.core.pixels import grow
 from diffbody_ops.editing.edit import edit
 from diffbody_ops.editing.pose import PoseEdit
 from diffbody_ops.editing.shape import ShapeEdit
 from diffbody_ops.fitting.fit import fit_body
 from diffbody_ops.rendering.figure import figure
 from diffbody_ops.rendering.render import render
-from diffbody_ops.texture.cutout import Cutout
-from diffbody_ops.texture.hands import stray_fingers
 from diffbody_ops.texture.project import project_texture
-
-SKIN, BLUE = torch.tensor([0.8, 0.6, 0.5]), torch.tensor([0.1, 0.2, 0.7])
 
 
 def posed(avatar, preset):
@@ -85,15 +79,3 @@ def test_the_backdrop_inside_a_bent_arm_is_not_the_person(avatar, photo, models)
     gaps = between & grow(result.person_mask < 0.05, -1.5)
     assert gaps.sum() > 20
     assert fit_body(picture, models).matte[gaps].mean() < 0.1
-
-
-@pytest.mark.parametrize(("length_cm", "taken"), [(4, True), (20, False)])
-def test_skin_beside_a_hand_is_a_finger_unless_it_goes_on(length_cm, taken):
-    picture, hand = BLUE.repeat(80, 120, 1), torch.zeros(80, 120, dtype=torch.bool)
-    hand[30:50, 20:40] = True
-    picture[hand] = picture[36:42, 40 : 40 + 2 * length_cm] = SKIN
-    pixels = torch.cat([picture, torch.ones(80, 120, 1)], -1)
-    cutout = Cutout(Grid(Box.of_image(hand), (120, 80)), 200.0, pixels, pixels)
-    found = stray_fingers(hand, ~hand, SKIN, cutout)
-    assert bool(found[36:42, 40:48].all()) == taken
-    assert not found[:30].any()

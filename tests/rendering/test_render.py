@@ -140,9 +140,8 @@ def test_the_back_is_dressed_marked_and_has_no_face(avatar):
     result, body = render(turned), avatar.body
     head, chest = body.camera.project(joints(turned)[[Joint.HEAD, Joint.SPINE3]])
     brightness = blur(result.image, 2).mean(-1)
-    assert (
-        look_up(brightness, head - torch.tensor([0, 8])) < 0.5 * avatar.texture.labels.skin.mean()
-    )
+    cheek = look_up(body.photo.mean(-1), body.keypoints.points[Point.NOSE, :2])
+    assert look_up(brightness, head - torch.tensor([0, 8])) < 0.5 * cheek
     assert look_up(brightness, chest) < 0.6  # the jacket, and not the white shirt beneath it
     assert result.refine_mask[grow(result.person_mask > 0.5, -4)].mean() > 0.9
 
@@ -177,9 +176,9 @@ def test_a_carried_thing_follows_the_hand_whole(avatar, photo):
     painted[bag > 0] = torch.tensor([1.0, 0, 1])
     holder = project_texture(replace(avatar.body, photo=painted), carried=bag)
     result = render(*extend_canvas([changed(holder, source="arms_raised")]))
-    place = Box.of_mask((result.image - torch.tensor([1.0, 0, 1])).norm(dim=-1) < 0.3)
-    assert place.bottom < y - 10
-    assert place.size == pytest.approx((30, 30), abs=4)
+    place = (result.image - torch.tensor([1.0, 0, 1])).norm(dim=-1) < 0.3
+    assert Box.of_mask(place).bottom < y - 10
+    assert int(place.sum()) == pytest.approx(30 * 30, rel=0.2)
 
 
 @pytest.mark.parametrize("side", [2, 3])

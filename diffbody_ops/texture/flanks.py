@@ -1,0 +1,119 @@
+"""The outline of the trunk and the legs, carried on behind arms and bags."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool1d
+
+from ..core.pixels import centres, grow, joined_to, ramp
+from .curves import between, beyond, bridged, extents, fair_curve, smoothed
+
+EDGE_M, HIDDEN_M = 0.002, 0.022  # how far an outline is smoothed: in view, and behind something
+TUCK_M = 0.007  # how far the trunk runs on behind an arm that lies along it
+# The fitted body is a guess, and a slimmer trunk is a smaller fault than an invented strip. So the
+# outline goes only this share of the way out to the body's, or to within this of it.
+BODY_SHARE, BODY_DOUBT_M = 0.4, 0.02
+NOTCH_M = 0.2  # the tallest bite that a hand or a forearm takes out of an outline
+RIM_M = 0.005  # beside what lay on the trunk, its pixels are not trusted
+# Up to this much of a hidden flank is made by stretching the cloth beside it, over so many times
+# that width. Hems and stripes then run on, and the arm's shadow becomes the flank's shade.
+MOST_STRETCH_M, STRETCHED = 0.022, 3.5
+_OUTWARD = torch.tensor([[-1.0], [1.0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Flanks:
+    opacity: Tensor  # (h, w) of the picture, before it is stretched
+    edges: Tensor  # (2, h) its left and its right
+    stretch: Tensor  # (2, h) how many texels further out each of those belongs
+
+    def widening(self, texels: Tensor) -> Tensor:
+        """How far to the right each of (..., 2) places moves, once the flanks are bared."""
+        rows = texels[..., 1].long().clamp(0, self.edges.shape[1] - 1)
+        edges, stretch = (
+            smoothed(self.edges, 0.02 * len(self.edges[0]))[:, rows],
+            self.stretch[:, rows],
+        )
+        depth = torch.stack([texels[..., 0] - edges[0], edges[1] - texels[..., 0]])
+        left, right = (
+            stretch * (1 - depth / (STRETCHED * self.stretch.max() + 1)).clamp(0, 1) ** 1.3
+        )
+        return right - left
+
+
+def flanks_of(
+    cloth: Tensor, cover: Tensor, bare: Tensor, items: Tensor, armpit_row: float, unit: float
+) -> Flanks:
+    """From bool maps of what shows of the trunk, of what lies on it, and of the fitted body."""
+    below = (torch.arange(len(cloth)) - armpit_row) / unit
+    curves, seen, free, used = _edges(cloth, cover, bare, items, below > 0, unit)
+    hidden = (curves - seen + RIM_M * unit).clamp(0, MOST_STRETCH_M * unit) * ~free * used
+    pool = 2 * round(0.025 * unit) + 1
+    stretch = smoothed(-max_pool1d(-hidden, pool, 1, pool // 2), 0.018 * unit) * ramp(
+        below, 0, 0.08
+    )
+    edges = _OUTWARD * torch.stack([bridged(one, used) for one in curves - stretch])
+    return Flanks(_within(curves - stretch, free, used, cloth, cover, unit), edges, stretch)
+
+
+def legs_apart(
+    cloth: Tensor, cover: Tensor, bare: Tensor, items: Tensor, middle: Tensor, unit: float
+) -> Tensor:
+    """The opacity of two legs, each with two edges, on either side of the (h,) columns `middle`."""
+    left = centres(cloth.shape[::-1])[..., 0] < middle[:, None]
+    halves, everywhere = [], torch.ones(len(cloth), dtype=torch.bool)
+    for half in (left, ~left):
+        curves, _, free, used = _edges(cloth & half, cover, bare & half, items, everywhere, unit)
+        halves.append(_within(curves, free, used, cloth & half, cover, unit))
+    return torch.maximum(*halves)
+
+
+def _edges(
+    cloth: Tensor, cover: Tensor, bare: Tensor, items: Tensor, tucks: Tensor, unit: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """(2, h) outward places of the whole edges and the seen ones; which are real; rows in use.
+
+    Args:
+        tucks: (h,) false above the armpits. There hair hides the outline, and no arm.
+    """
+    edges, present = extents(cloth)
+    body, inhabited = extents(bare & (cloth | cover))
+    seen, body = torch.where(present, _OUTWARD * edges, -1e4), _OUTWARD * body
+    free = ~beyond(cover, edges, range(round(0.004 * unit) + 2)).any(2) & present
+    # A leg that a bag hides whole leaves the other leg's edge as the row's outermost.
+    free &= (body - seen < 0.05 * unit) | ~inhabited
+    used = present | inhabited
+
+    pool = 2 * round(NOTCH_M * unit / 2) + 1
+    closed = -max_pool1d(-max_pool1d(seen, pool, 1, pool // 2), pool, 1, pool // 2)
+    closed = torch.where(closed - seen > 0.012 * unit, closed - 0.008 * unit, seen)
+    closed = torch.where(tucks, closed + TUCK_M * unit, seen)
+    toward = torch.maximum(
+        seen.lerp(body, BODY_SHARE), body - BODY_DOUBT_M * unit * tucks * present
+    )
+    guess = torch.maximum(closed, torch.where(inhabited, toward, -1e4))
+    reach, _ = extents(joined_to(cloth | cover, cloth | (bare & cover)))
+    targets = torch.where(free, seen, torch.minimum(guess, _OUTWARD * reach)).where(used, 0)
+    weights = torch.where(free, 1.0, (EDGE_M / HIDDEN_M) ** 4) * used
+
+    # An outline steps at a hem. There the row in view says nothing about the hidden one beside it.
+    rim, span = beyond(items, edges, range(-4, -3))[..., 0], round(0.02 * unit)
+    hem = (rim.roll(span, 1) != rim.roll(-span, 1)) | (free & free.roll(1, 1))
+    steps = targets.diff(dim=1, prepend=targets[:, :1]).abs() > 0.02 * unit
+    steps &= hem & (free | free.roll(1, 1))
+    curves = [
+        fair_curve(*one, max(EDGE_M * unit, 1.2), breaks)
+        for *one, breaks in zip(targets, weights, steps, strict=True)
+    ]
+    return torch.stack(curves), seen, free, used
+
+
+def _within(
+    curves: Tensor, free: Tensor, used: Tensor, cloth: Tensor, cover: Tensor, unit: float
+) -> Tensor:
+    loose = 3 * ramp(smoothed(free, 0.004 * unit), 0.6, 1)  # there the matte has the say
+    sides = between(_OUTWARD * (curves + loose), cloth.shape[1]) * used[:, None]
+    return torch.maximum(sides, (grow(cloth, 3) & ~grow(cover, 0.03 * unit)).float())
