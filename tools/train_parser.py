@@ -87,8 +87,8 @@ def vary_photos(photos: list[Path], views: int, cache: Path, models: Models) -> 
     for view, photo in tqdm([(v, p) for v in range(1, views) for p in photos], "views"):
         path, random = cache / f"{photo.stem}-{view}.view", Random(f"{photo.stem}-{view}")
         if not path.exists():
-            pair = (example_of(one, cache) for one in (photo, random.choice(photos)))
-            example = varied(*pair, random)
+            own, other = (example_of(one, cache) for one in (photo, random.choice(photos)))
+            example = varied(own, other, random)
             image = example.image.contiguous()
             store(example, parser.features_of(image, encode(image, models), models), path)
 
@@ -132,7 +132,7 @@ def loss_of(head: parser.Head, batch: list[Path]) -> Tensor:
 
 def train(views: list[Path], epochs: int) -> parser.Head:
     torch.manual_seed(0)
-    random, head = Random(0), parser.Head().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    random, head = Random(0), parser.Head().to(memory_format=torch.channels_last)
     batches = [batch for _ in range(epochs) for batch in batches_of(views, random)]
     optimiser = torch.optim.AdamW(head.parameters(), LEARNING_RATE, weight_decay=DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(

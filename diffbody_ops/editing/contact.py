@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..body.skeleton import ARM_JOINTS, KNUCKLES, LEG_JOINTS, Joint, Pose
-from ..core.pixels import inside, look_up
+from ..core.pixels import look_up
 from ..perception.items import Item
 from ..scene.reshape import shape_field
 from ..texture.avatar import Avatar
@@ -32,7 +32,7 @@ def with_hands_on_hips(avatar: Avatar, pose: Pose) -> Pose:
         edges = edges.flip(0)
     down, away = turn @ torch.cat([down, torch.zeros(1)]), torch.tensor([0.0, 0, 1])
 
-    goals = {}
+    goals: dict[Joint, Tensor] = {}
     for arm, knuckle, edge, other in zip(ARM_JOINTS, KNUCKLES, edges, edges.flip(0), strict=True):
         outward = normalize(edge - other, dim=0)
         wrist = edge + WRIST_OUT_M * outward - WRIST_UP_M * down - WRIST_FORWARD_M * away
@@ -56,7 +56,7 @@ def _hip_edges(avatar: Avatar) -> tuple[Tensor, Tensor]:
     texels = layers.form.lattice.frame.to_texels(path)
     solid = look_up(layers.trunk.whole[..., 3], texels) > 0.5
     solid &= look_up(layers.items, texels) != Item.CARRIED
-    solid &= inside(texels[..., :1], layers.form.lattice.frame.size[:1])
+    solid &= (texels[..., 0] >= 0) & (texels[..., 0] < layers.form.lattice.frame.size[0])
     edges = path[[0, 1], solid.cumprod(1).sum(1).clamp(max=59)]
     return edges + shape_field(avatar, edges[None])[0], down
 

@@ -153,7 +153,9 @@ class Head(nn.Module):
         x = x + self.mix_middle(x.relu())
         x = scaled(self.to_fine(x.relu()), fine) + self.fine(fine)
         items, limbs = self.logits(x + self.mix_fine(x.relu()).relu()).split(len(Item), 1)
-        on_body = fn.adaptive_avg_pool2d(guides[:, :2].amax(1, keepdim=True), patches.shape[2:])
+        on_body = fn.adaptive_avg_pool2d(
+            guides[:, :2].amax(1, keepdim=True), (patches.shape[2], patches.shape[3])
+        )
         looks = (patches * on_body).sum((2, 3)) / (on_body.sum((2, 3)) + 1e-3)
         return Reading(items, limbs, self.male(looks)[:, 0])
 

@@ -58,7 +58,7 @@ def render(avatar: Avatar, step: Callable[[], None] = lambda: None) -> Render:
     return result
 
 
-def _stages(avatar: Avatar, scene: Scene | None) -> list[Callable[[], Drawing]]:
+def _stages(avatar: Avatar, scene: Scene | None) -> list[partial[Drawing]]:
     """A change of shape parts no layers, so they are drawn as the one sheet that they then are."""
     if avatar.texture.projection == "paper":
         return [partial(draw_plain, avatar)]

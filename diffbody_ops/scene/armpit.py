@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -47,7 +48,7 @@ def with_web(
     if amount == 0:
         return sheet, arm
 
-    handle = chord.norm() * torch.lerp(*torch.tensor(HANDLES), ramp(torch.tensor(opening), 90, 150))
+    handle = chord.norm() * float(np.interp(opening, (90, 150), HANDLES))
     t = torch.linspace(0, 1, 4 * STATIONS)[:, None]
     curve = (1 - t) ** 3 * start + 3 * (1 - t) ** 2 * t * (start + handle * up)
     curve = curve + 3 * (1 - t) * t**2 * (end - handle * onward) + t**3 * end

@@ -19,6 +19,7 @@ from ..core.pixels import ramp
 from ..texture.curves import smoothed
 from ..texture.extremities import Extremity
 from ..texture.layer import Layer
+from ..texture.limb import Ribbon
 from ..texture.ribbon import across_of, angle_of, on_ribbon, turned, wrapped
 from ..texture.shoulder import Shoulder
 from .motion import Motion, Sheet
@@ -156,7 +157,7 @@ def placed_ribbon(
     across = ribbon.across.lerp(ribbon.across_whole, parted[:, None])
     across = across.lerp(ribbon.across_relaxed, bearing.changed * parted[:, None])
     across = across if shoulder is None else _draped(ribbon, across, shoulder, turn)
-    cells = torch.lerp(on_trunk, laid(across), parted[:, None, None])
+    cells = torch.lerp(on_trunk, laid(across), parted.clamp_min(bearing.changed)[:, None, None])
 
     def each(rows: Tensor) -> Tensor:
         return rows.repeat_interleave(across.shape[1])

@@ -12,17 +12,16 @@ from torch.nn.functional import normalize
 
 from ..body.model import Bones
 from ..body.skeleton import BODY_JOINTS, Joint
-from ..core.pixels import blur, ramp
+from ..core.pixels import blur
 from ..texture.avatar import Avatar
 from ..texture.form import COLLARS, Form
 from ..texture.solid import Solid
-from .reshape import shape_field
+from .reshape import held_at_frame, shape_field
 
 # Up to this turn the trunk is the photo's own sheet, slid around an ellipse. Past it, the sheet's
 # far side would fold away, and it is closed into a solid.
 FAR_DEGREES = 48.0
-MOST_SLIDE = 0.42  # of the half width; at 0.5 the far rim has no width left
-STIFF_SHOULDER_M = (0.03, 0.13)  # a joint is no part of the chest's ellipse
+MOST_SLIDE = 0.31  # of the half width; at 0.5 the far rim has no width left
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,12 +113,21 @@ def moved_sheet(motion: Motion, form: Form, *, shrugs: bool = True) -> Sheet:
     slide = slide * (MOST_SLIDE * width / slide.norm(dim=-1, keepdim=True).clamp_min(1e-6)).clamp(
         max=1
     )
-    pivots = torch.stack([one.pivot for one in motion.avatar.texture.layers.shoulders])
-    apart_m = (motion.rest[..., None, :] - pivots).norm(dim=-1).amin(-1) / cutout.cells_per_m
-    bulge_m = form.bulge * ramp(apart_m, *STIFF_SHOULDER_M)
     change = normalize(along, dim=-1) * (width - narrowed) * form.aside[..., None]
-    change = change + slide * bulge_m[..., None]
-    return Sheet(cells + change * cutout.cells_per_m, posed[..., 2])
+    change = change + slide * form.bulge[..., None]
+    return Sheet(_kept_at_cuts(cells + change * cutout.cells_per_m, motion), posed[..., 2])
+
+
+def _kept_at_cuts(cells: Tensor, motion: Motion) -> Tensor:
+    """Where the frame cuts the person, nothing comes into view from beyond it."""
+    layers, cutout = motion.avatar.texture.layers, motion.avatar.texture.cutout
+    nodes = cutout.grid.to_px(layers.form.lattice.places).flatten(0, 1)
+    steps = cutout.grid.to_px(cells).flatten(0, 1) - nodes
+    used = torch.zeros(len(nodes), dtype=torch.bool)
+    used[layers.trunk.faces] = used[layers.hair.faces] = True
+    px_per_m = cutout.cells_per_m / cutout.grid.scale
+    steps = held_at_frame(nodes, steps, used, cutout.camera.size, px_per_m)
+    return cutout.grid.to_cells(nodes + steps).view_as(cells)
 
 
 def trunk_surface(motion: Motion, solid: Solid) -> Tensor:

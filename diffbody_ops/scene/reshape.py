@@ -26,9 +26,11 @@ def warped_nodes(avatar: Avatar) -> tuple[Tensor, Tensor]:
         motion_m = motion_m - share * drift * ramp(drift.norm(), 2 * DRIFT_M, DRIFT_M)
     motion = texture.warp.follow(motion_m * body.camera.focal_px / before[:, 2:])
     nodes = cutout.grid.to_px(texture.warp.lattice.nodes)
-    return nodes, _held_at_frame(
-        nodes, motion, body.camera.size, cutout.cells_per_m / cutout.grid.scale
+    px_per_m, every = (
+        cutout.cells_per_m / cutout.grid.scale,
+        torch.ones(len(nodes), dtype=torch.bool),
     )
+    return nodes, held_at_frame(nodes, motion, every, body.camera.size, px_per_m)
 
 
 def shape_field(avatar: Avatar, places: Tensor) -> Tensor:
@@ -40,12 +42,17 @@ def shape_field(avatar: Avatar, places: Tensor) -> Tensor:
     return sample(spread(field, (lattice.index >= 0).float()), places / lattice.step + 1.5)
 
 
-def _held_at_frame(nodes: Tensor, motion: Tensor, size: tuple[int, int], px_per_m: float) -> Tensor:
-    """Where the frame cuts the person, a little stretching keeps the cut at the frame."""
+def held_at_frame(
+    nodes: Tensor, motion: Tensor, used: Tensor, size: tuple[int, int], px_per_m: float
+) -> Tensor:
+    """Where the frame cuts the person, a little stretching keeps the cut at the frame.
+
+    The (N, 2) `motion` of the nodes changes in place. Those that are `used` lie on the person.
+    """
     for axis in range(2):
         for inward, edge in ((1, 0), (-1, size[axis])):
             inside_m = inward * (nodes[:, axis] - edge) / px_per_m
-            at_edge = inside_m <= 0
+            at_edge = used & (inside_m <= 0) & (inside_m > -0.02)
             if at_edge.any():
                 pulled = (inward * motion[at_edge, axis]).clamp(0, HELD_M * px_per_m)
                 along = (nodes[:, 1 - axis, None] - nodes[at_edge, 1 - axis]).abs() / px_per_m

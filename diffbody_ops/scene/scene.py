@@ -11,7 +11,7 @@ from torch.nn.functional import max_pool2d
 from ..body.skeleton import ANKLES, KNUCKLES, Joint
 from ..core.pixels import blur, ramp
 from ..texture.avatar import Avatar
-from ..texture.extremities import Extremity
+from ..texture.extremities import BENEATH, Extremity
 from ..texture.form import STEP_M, Nodes
 from ..texture.layer import Layer
 from ..texture.layers import Layers
@@ -178,7 +178,10 @@ def _arm_order(
     if bearing.reposed or motion.far:
         spine = motion.after.positions[[Joint.PELVIS, Joint.SPINE2, Joint.NECK]]
         beside = spine[(spine[:, 1] - motion.after.positions[chain[2], 1]).abs().argmin(), 2]
-        far_side = (shoulder.behind and not motion.far) | (now[:2].mean() > 1.5 * BEHIND_M)
+        hidden = arm.ribbon.hidden[(arm.ribbon.along_m - 0.15).abs() < 0.06].mean() > BENEATH
+        far_side = ((hidden | shoulder.behind) & (not motion.far)) | (
+            now[:2].mean() > 1.5 * BEHIND_M
+        )
         behind = torch.stack([far_side, bearing.depths[2] - beside > BEHIND_M])
     else:
         behind = (((now - then)[1] > 0.4 * BEHIND_M) & ~arm.lies_on_trunk.any()).expand(2)

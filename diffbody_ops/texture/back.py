@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
+from ..core.box import Box
 from ..core.pixels import blur, centres, grow, local_mean
 from ..perception.items import GARMENTS, Item, among
 from ..perception.snapping import extended
@@ -22,7 +23,7 @@ def back_of(front: Tensor, items: Tensor, spine: Tensor, unit: float) -> Tensor:
     """
     colour, solid = front[..., :3].contiguous(), front[..., 3] > 0.5
     (_, head), (_, neck), (_, hips) = spine.tolist()
-    x, y = centres(solid.shape[::-1]).unbind(-1)
+    x, y = centres(Box.of_image(solid).size).unbind(-1)
     aside_m = (
         x - spine[1, 0] - (spine[2, 0] - spine[1, 0]) * (y - neck) / max(hips - neck, 1)
     ).abs() / unit

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import Grid, blur, grow, local_mean, resize, spread
+from ..core.pixels import Grid, blur, grow, local_mean, spread
 from ..perception.items import Item
 from .fill import fill
 
@@ -44,9 +44,9 @@ def _from_itself(colour: Tensor, hole: Tensor, known: Tensor, item: int, unit: f
     if not grow(hole, -SMALLEST_HOLE_M * unit - 1).any():
         return spread(colour, known.float())
     frame = Box.of_image(hole)
-    grid = Grid.over(frame, max(FILL_CELLS_PER_M / unit, 0.7))
+    grid = Grid.over(frame, min(FILL_CELLS_PER_M / unit, 1.0))
     gap, sure, source = (grid.take(mask.float()) for mask in (hole, known, plain))
-    patches = resize(fill(grid.take(colour), gap > 0, sure > 0.99, source > 0.99).image, frame.size)
+    patches = fill(grid.take(colour), gap > 0, sure > 0.99, source > 0.99).enlarged(colour)
     patches = torch.where(known[..., None], colour, patches)
     reach = (
         SHADING_M * unit * (0.3 if item == Item.SKIN else 1 + 20 * _contrast(colour, plain, unit))

@@ -25,15 +25,18 @@ def beyond(picture: Tensor, edges: Tensor, steps: range) -> Tensor:
     return picture.expand(2, -1, -1).gather(2, columns)
 
 
-def fair_curve(
-    targets: Tensor, weights: Tensor, scale: float, breaks: Tensor | None = None
-) -> Tensor:
+def fair_curves(targets: Tensor, weights: Tensor, scale: float, breaks: Tensor) -> Tensor:
+    """`_fair_curve` for each row of (2, h) tensors."""
+    return torch.stack([_fair_curve(targets[i], weights[i], scale, breaks[i]) for i in range(2)])
+
+
+def _fair_curve(targets: Tensor, weights: Tensor, scale: float, breaks: Tensor) -> Tensor:
     """The curve near (h,) targets that bends least. At a weight of 1 it smooths over `scale` rows.
 
     It may jump at the rows of the bool `breaks`, as an outline does at a hem.
     """
     count = len(targets)
-    joined = np.ones(count) if breaks is None else 1 - 0.99999 * breaks.double().numpy()
+    joined = 1 - 0.99999 * breaks.double().numpy()
     bending = scale**4 * joined[1:-1] * joined[2:]
     # A little tension keeps a long hidden stretch from swinging wide.
     tension = 0.05 * scale**2 * joined[1:]

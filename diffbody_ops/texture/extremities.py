@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..body.girths import bone_lengths_m, limb_widths_m
 from ..body.skeleton import ARM_JOINTS, LEG_JOINTS, Joint
+from ..core.box import Box
 from ..core.pixels import centres, grow, look_up, resize, sample, unlike
 from ..fitting.body import Body
 from ..fitting.surface import FEET, HANDS, LEGS
@@ -27,6 +28,7 @@ from .tips import Tip, mirror_image, seen_tip
 # grips a thing is a fist, and has that thing to hide what it lacks.
 HAND_M2, HAND_M, FIST_M2, FIST_M = 0.0055, 0.115, 0.0028, 0.065
 BETTER_TWIN = 1.45
+BENEATH = 0.14  # the share of a limb's width that must be missing for something to hide it
 FOOT_M2 = 0.003
 USUAL_SKIN = torch.tensor([0.78, 0.6, 0.5])  # for a person who shows none
 
@@ -149,7 +151,7 @@ def _with_root(
 def _is_whole(tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, holds: bool) -> bool:
     """Whether the photo shows all of a hand."""
     shown = (tip.layer.whole[..., 3] > 0.5) & (
-        centres(tip.layer.whole.shape[1::-1])[..., 1] > tip.joint[1]
+        centres(Box.of_image(tip.layer.whole).size)[..., 1] > tip.joint[1]
     )
     if tip.cut or not shown.any():
         return False
@@ -197,5 +199,5 @@ def _cloth_near(body: Body, cutout: Cutout, view: LimbView, joint: Joint) -> Ten
     colour = around.flatten(0, 1)[:, :3].median(0).values
     aside = (torch.arange(view.own.shape[1]) - view.own.shape[1] / 2) / view.bare[:, None]
     return resize(
-        colour * (1 - 0.7 * aside.square()).clamp_min(0.7)[..., None], view.own.shape[::-1]
+        colour * (1 - 0.7 * aside.square()).clamp_min(0.7)[..., None], Box.of_image(view.own).size
     )

@@ -19,12 +19,14 @@ from ..core.pixels import (
     Grid,
     array,
     blur,
+    centres,
     cut,
     distance_to,
     grow,
     local_mean,
     ramp,
     resize,
+    sample,
     spread,
 )
 
@@ -51,6 +53,18 @@ _WINDOW = (_TAPER[:, None] * _TAPER)[..., None]
 class Filled:
     image: Tensor
     offsets: Tensor  # (H, W, 2) from each pixel to its source; zero where nothing was copied
+
+    def enlarged(self, fine: Tensor) -> Tensor:
+        """At the size of the `fine` original, with the grain of the places that it came from."""
+        size, small = Box.of_image(fine).size, Box.of_image(self.image).size
+        if size == small:
+            return self.image
+        rows, columns = ((torch.arange(size[i]) * small[i]) // size[i] for i in (1, 0))
+        steps = (self.offsets * torch.tensor(size) / torch.tensor(small)).round()
+        places = steps.index_select(0, rows).index_select(1, columns).add_(centres(size))
+        copied = resize((self.offsets != 0).any(-1).float(), size)[..., None]
+        detail = sample(fine - resize(resize(fine, small), size), places)
+        return detail.mul_(copied).add_(resize(self.image, size)).clamp_(0, 1)
 
 
 def fill(image: Tensor, hole: Tensor, known: Tensor, source: Tensor | None = None) -> Filled:
@@ -128,7 +142,7 @@ def _no_sharper(filled: Tensor, known: Tensor) -> Tensor:
     detail = filled - blur(filled, 1.6)
     power = detail.square().sum(-1, keepdim=True)
     own = blur(power[..., 0].contiguous(), 2.0)
-    most = torch.from_numpy(cv2.dilate(array(own * sure), None, iterations=8))
+    most = torch.from_numpy(cv2.dilate(array(own * sure), torch.ones(17, 17).byte().numpy()))
     usual = spread(most[..., None], sure)[..., 0]
     return filled - detail * (1 - (usual / (own + 1e-8)).clamp(max=1))[..., None]
 

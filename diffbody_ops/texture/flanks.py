@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import max_pool1d
 
-from ..core.pixels import centres, grow, joined_to, ramp
-from .curves import between, beyond, bridged, extents, fair_curve, smoothed
+from ..core.pixels import grow, joined_to, ramp
+from .curves import between, beyond, bridged, extents, fair_curves, smoothed
 
 EDGE_M, HIDDEN_M = 0.002, 0.022  # how far an outline is smoothed: in view, and behind something
 TUCK_M = 0.007  # how far the trunk runs on behind an arm that lies along it
@@ -22,6 +22,18 @@ RIM_M = 0.005  # beside what lay on the trunk, its pixels are not trusted
 # that width. Hems and stripes then run on, and the arm's shadow becomes the flank's shade.
 MOST_STRETCH_M, STRETCHED = 0.022, 3.5
 _OUTWARD = torch.tensor([[-1.0], [1.0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """Bool maps of a picture whose rows run across the trunk, with `unit` pixels a metre."""
+
+    cloth: Tensor  # what shows of the trunk
+    cover: Tensor  # what lies on it or against it
+    beneath: Tensor  # the part of that which the trunk itself hides in part
+    bare: Tensor  # the fitted body
+    items: Tensor  # uint8
+    unit: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,41 +56,38 @@ class Flanks:
         return right - left
 
 
-def flanks_of(
-    cloth: Tensor, cover: Tensor, bare: Tensor, items: Tensor, armpit_row: float, unit: float
-) -> Flanks:
-    """From bool maps of what shows of the trunk, of what lies on it, and of the fitted body."""
+def flanks_of(shown: Shown, armpit_row: float) -> Flanks:
+    cloth, unit = shown.cloth, shown.unit
     below = (torch.arange(len(cloth)) - armpit_row) / unit
-    curves, seen, free, used = _edges(cloth, cover, bare, items, below > 0, unit)
+    curves, seen, free, used = _edges(shown, below > 0)
     hidden = (curves - seen + RIM_M * unit).clamp(0, MOST_STRETCH_M * unit) * ~free * used
     pool = 2 * round(0.025 * unit) + 1
     stretch = smoothed(-max_pool1d(-hidden, pool, 1, pool // 2), 0.018 * unit) * ramp(
         below, 0, 0.08
     )
     edges = _OUTWARD * torch.stack([bridged(one, used) for one in curves - stretch])
-    return Flanks(_within(curves - stretch, free, used, cloth, cover, unit), edges, stretch)
+    return Flanks(_within(curves - stretch, free, used, shown), edges, stretch)
 
 
-def legs_apart(
-    cloth: Tensor, cover: Tensor, bare: Tensor, items: Tensor, middle: Tensor, unit: float
-) -> Tensor:
+def legs_apart(shown: Shown, middle: Tensor) -> Tensor:
     """The opacity of two legs, each with two edges, on either side of the (h,) columns `middle`."""
-    left = centres(cloth.shape[::-1])[..., 0] < middle[:, None]
+    cloth = shown.cloth
+    left = torch.arange(cloth.shape[1]) < middle[:, None]
     halves, everywhere = [], torch.ones(len(cloth), dtype=torch.bool)
     for half in (left, ~left):
-        curves, _, free, used = _edges(cloth & half, cover, bare & half, items, everywhere, unit)
-        halves.append(_within(curves, free, used, cloth & half, cover, unit))
+        leg = replace(shown, cloth=cloth & half, bare=shown.bare & half)
+        curves, _, free, used = _edges(leg, everywhere)
+        halves.append(_within(curves, free, used, leg))
     return torch.maximum(*halves)
 
 
-def _edges(
-    cloth: Tensor, cover: Tensor, bare: Tensor, items: Tensor, tucks: Tensor, unit: float
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _edges(shown: Shown, tucks: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """(2, h) outward places of the whole edges and the seen ones; which are real; rows in use.
 
     Args:
         tucks: (h,) false above the armpits. There hair hides the outline, and no arm.
     """
+    cloth, cover, bare, unit = shown.cloth, shown.cover, shown.bare, shown.unit
     edges, present = extents(cloth)
     body, inhabited = extents(bare & (cloth | cover))
     seen, body = torch.where(present, _OUTWARD * edges, -1e4), _OUTWARD * body
@@ -95,25 +104,22 @@ def _edges(
         seen.lerp(body, BODY_SHARE), body - BODY_DOUBT_M * unit * tucks * present
     )
     guess = torch.maximum(closed, torch.where(inhabited, toward, -1e4))
+    in_front = beyond(shown.beneath, edges, range(round(0.004 * unit) + 2)).any(2) & present
+    guess = torch.where(in_front, seen.lerp(guess, 0.2), guess)
     reach, _ = extents(joined_to(cloth | cover, cloth | (bare & cover)))
     targets = torch.where(free, seen, torch.minimum(guess, _OUTWARD * reach)).where(used, 0)
     weights = torch.where(free, 1.0, (EDGE_M / HIDDEN_M) ** 4) * used
 
     # An outline steps at a hem. There the row in view says nothing about the hidden one beside it.
-    rim, span = beyond(items, edges, range(-4, -3))[..., 0], round(0.02 * unit)
-    hem = (rim.roll(span, 1) != rim.roll(-span, 1)) | (free & free.roll(1, 1))
+    rim, span = beyond(shown.items, edges, range(-4, -3))[..., 0], round(0.02 * unit)
+    hem = (rim.roll(span, 1) != rim.roll(-span, 1)) & present.roll(span) | (free & free.roll(1, 1))
     steps = targets.diff(dim=1, prepend=targets[:, :1]).abs() > 0.02 * unit
     steps &= hem & (free | free.roll(1, 1))
-    curves = [
-        fair_curve(*one, max(EDGE_M * unit, 1.2), breaks)
-        for *one, breaks in zip(targets, weights, steps, strict=True)
-    ]
-    return torch.stack(curves), seen, free, used
+    return fair_curves(targets, weights, max(EDGE_M * unit, 1.2), steps), seen, free, used
 
 
-def _within(
-    curves: Tensor, free: Tensor, used: Tensor, cloth: Tensor, cover: Tensor, unit: float
-) -> Tensor:
+def _within(curves: Tensor, free: Tensor, used: Tensor, shown: Shown) -> Tensor:
+    cloth, cover, unit = shown.cloth, shown.cover, shown.unit
     loose = 3 * ramp(smoothed(free, 0.004 * unit), 0.6, 1)  # there the matte has the say
     sides = between(_OUTWARD * (curves + loose), cloth.shape[1]) * used[:, None]
     return torch.maximum(sides, (grow(cloth, 3) & ~grow(cover, 0.03 * unit)).float())

@@ -115,8 +115,13 @@ def bare_faces(body: Body) -> Tensor:
     return body.model.faces[~among(surface_of(body.model).limbs, ARMS)[body.model.faces].any(1)]
 
 
-def form_of(body: Body, cutout: Cutout, lattice: Nodes, solid: Tensor, skirt: Tensor) -> Form:
-    """`solid` and `skirt` are bool on the lattice: the trunk, and what hangs over both legs."""
+def form_of(
+    body: Body, cutout: Cutout, lattice: Nodes, solid: Tensor, skirt: Tensor, joints: Tensor
+) -> Form:
+    """`solid` and `skirt` are bool on the lattice: the trunk, and what hangs over both legs.
+
+    `joints` is the part of it that is a shoulder, and no part of the chest's ellipse.
+    """
     nodes, depths = lattice.nodes_of(cutout.project(body.vertices)), body.vertices[:, 2]
     faces = bare_faces(body)
     front = rasterise(nodes, depths, faces, lattice.size)
@@ -145,7 +150,7 @@ def form_of(body: Body, cutout: Cutout, lattice: Nodes, solid: Tensor, skirt: Te
     thickness = roundness * height.sqrt()
     fine = spread((blur(spread(near[..., None], covered)[..., 0], 2.5) - near)[..., None], covered)
     relief = fine[..., 0] * ramp(distance_to(~front.covered), 1, 4) * (nearest == Part.HEAD)
-    bulge = blur(height / half_width.clamp_min(0.01), 0.8)
+    bulge = blur(_inflated(solid & ~joints) * STEP_M**2 / half_width.clamp_min(0.01), 1.0)
     return Form(lattice, middle, weights, nearest, thickness, relief, aside, roundness, bulge)
 
 

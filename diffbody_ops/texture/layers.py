@@ -18,7 +18,7 @@ from ..perception.snapping import extended
 from .back import back_of
 from .closed import all_round, trunk_solid
 from .cutout import Cutout
-from .extremities import Extremity, arms_of, legs_of
+from .extremities import BENEATH, Extremity, arms_of, legs_of
 from .form import Form, Frame, Nodes, bare_faces, form_of
 from .layer import Chart, Layer, grid_faces, seen_shares, smooth_outline
 from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces, cut_sides
@@ -133,8 +133,9 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     neck_row = float(frame.to_texels(joints[Joint.NECK].lerp(joints[Joint.HEAD], 0.5))[1])
     own_hair = chart.take(hair & person)
     legs = frame.to_texels(joints[torch.tensor(LEG_JOINTS)].mean(0))
+    beneath = torch.stack([_hidden_stretches(arm, frame) for arm in arms]).any(0)
     items, hidden = chart.take(pieces.items), in_front & bare
-    view = TrunkView(chart, items, ~taken, own_hair, hidden, bare, neck_row, legs, unit)
+    view = TrunkView(chart, items, ~taken, own_hair, hidden, beneath, bare, neck_row, legs, unit)
     whole, seen, items, flanks = trunk_pictures(view, shoulders)
     hair_pictures = _hair(view, piece)
 
@@ -144,7 +145,10 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     solid = (sample(whole, texels)[..., 3] > 0.5) | (look_up(own_hair, texels) & on_head)
     hips_row = frame.to_texels(joints[Joint.PELVIS])[1]
     skirt = among(look_up(items, texels), (Item.COAT, Item.DRESS, Item.SKIRT)) & solid
-    form = form_of(body, cutout, lattice, solid, skirt & (lattice.texels[..., 1] > hips_row))
+    rounds = torch.stack([one.in_round(lattice.places) for one in shoulders]).any(0)
+    form = form_of(
+        body, cutout, lattice, solid, skirt & (lattice.texels[..., 1] > hips_row), rounds
+    )
     reach = cutout.grid.to_px(lattice.places)
     reach = _within_reach(reach, body.camera.size, cut_sides(cutout, pieces))
     trunk, hair_layer = (
@@ -198,6 +202,14 @@ def _drawn_by(layers: list[Layer], frame: Frame) -> Tensor:
         fragments = rasterise(places, 2 - shown, layer.faces, frame.size)
         drawn |= sample(layer.seen, fragments.interpolate(layer.texels), 0)[..., 1] > 0.5
     return grow(drawn, 2)
+
+
+def _hidden_stretches(arm: Extremity, frame: Frame) -> Tensor:
+    """Bool: where an arm is narrower than it should be, and so passes behind its neighbour."""
+    ribbon, layer = arm.ribbon, arm.ribbon.layer
+    rows = layer.faces[:, 0] // ribbon.across.shape[1]
+    faces, flat = layer.faces[ribbon.hidden[rows] > BENEATH], torch.ones(len(layer.places))
+    return rasterise(frame.to_texels(layer.places), flat, faces, frame.size).covered
 
 
 def _on_lattice(form: Form, texels: Tensor, reach: Tensor, whole: Tensor, seen: Tensor) -> Layer:

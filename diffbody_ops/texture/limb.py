@@ -13,12 +13,13 @@ from torch import Tensor
 from torch.nn.functional import max_pool1d, pad
 
 from ..body.skeleton import PART_OF_JOINT, Joint
+from ..core.box import Box
 from ..core.pixels import blur, centres, distance_to, grow, joined_to, ramp, sample, spread
 from ..perception.items import Item, trait
 from ..perception.parser import distance_to_bones
 from ..perception.snapping import extended
 from .complete import completed
-from .curves import between, beyond, bridged, extents, fair_curve, smoothed
+from .curves import between, beyond, bridged, extents, fair_curves, smoothed
 from .cutout import Cutout
 from .layer import Chart, Layer, grid_faces, seen_shares
 from .ribbon import bend_of, on_ribbon
@@ -79,6 +80,7 @@ class Ribbon:
     across_whole: Tensor  # at its full width
     across_relaxed: Tensor  # and centred on its bones, without the crease of its joint
     bare: Tensor  # (R,) the bare limb's half width
+    hidden: Tensor  # (R,) the share of its width that something hides
     shown: float  # the share of it that the photo shows well
     ends_bare: bool
 
@@ -177,6 +179,7 @@ def ribbon_of(view: LimbView, twin: LimbView, cloth: Tensor, cuffed: bool) -> Ri
     counted = (view.along_m > 0.08) & (view.along_m < view.lengths_m.sum())
     shown = (known.sum(1) / full.diff(dim=0)[0]).clamp(max=1) * view.resolution.clamp(max=0.85)
     shown = shown[counted].mean() * (1 - FOLD_COSTS * ramp(bend_of(view.joints).abs(), 0.7, 2.0))
+    hidden = 1 - smoothed((view.width / full.diff(dim=0)[0]).clamp(max=1), 0.02 * unit)
     bare = bool(view.items[-round((END_M + 0.012) * unit), size // 2] == Item.SKIN)
     return Ribbon(
         layer,
@@ -187,6 +190,7 @@ def ribbon_of(view: LimbView, twin: LimbView, cloth: Tensor, cuffed: bool) -> Ri
         across,
         *wide,
         view.bare[rows] / 2,
+        hidden[rows],
         float(shown),
         bare,
     )
@@ -267,12 +271,7 @@ def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
     reach_m = torch.where(free, EDGE_M, torch.where(hidden > 0.01 * unit, HIDDEN_M, CONTACT_M))
     weights = (EDGE_M / torch.where(in_view, reach_m, HIDDEN_M)) ** 4
     hems = (side_items == Item.SKIN).diff(dim=1, prepend=side_items[:, :1] == Item.SKIN) & in_view
-    full = torch.stack(
-        [
-            fair_curve(*one, max(EDGE_M * unit, 1.2), breaks)
-            for *one, breaks in zip(targets, weights, hems, strict=True)
-        ]
-    )
+    full = fair_curves(targets, weights, max(EDGE_M * unit, 1.2), hems)
     full = full.mean(0) + outward * full.diff(dim=0).clamp_min(0.02 * unit) / 2
     to_end_m = view.lengths_m.sum() - view.along_m
     inset = (hidden.clamp(min=0).clamp(max=STRETCH * usual) + RIM_M * unit * ~free) * in_view
@@ -330,7 +329,7 @@ def _colours(
     if borrowed.sum() > 0.05 * unit:
         their_edges, present = extents(theirs)
         their_edges = smoothed(torch.stack([bridged(e, present) for e in their_edges]), 0.02 * unit)
-        places = centres(known.shape[::-1])
+        places = centres(Box.of_image(known).size)
         shares = (places[..., 0] - edges[0, :, None]) / width[:, None]
         places[..., 0] = their_edges[1, :, None].lerp(their_edges[0, :, None], shares.clamp(0, 1))
         copied = sample(twin.chart.colour, places)

@@ -91,11 +91,11 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     carried = carried if held is None else person & (cutout.grid.take(held) > 0.5)
     piece[carried & ~thick(carried, unit)] = Piece.HAIR
     for thing in pieces(grow(carried, 0.045 * unit)) if carried.any() else ():
-        side = _holder(thing & carried, piece * person, arms, neck, unit)
+        holder = _holder(thing & carried, piece * person, arms, neck, unit)
         if held is not None:
-            side = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
-        if side is not None:
-            piece[thing & carried] = HELD_PIECES[side]
+            holder = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
+        if holder is not None:
+            piece[thing & carried] = HELD_PIECES[holder]
     return Pieces(items, limbs * (limbs >= Limb.LEFT_LEG), extended(piece, person), arms)
 
 

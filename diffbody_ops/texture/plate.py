@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from ..body.skeleton import Joint
+from ..body.skeleton import ARM_JOINTS, KNUCKLES, Joint
 from ..core.box import Box
 from ..core.pixels import (
     Grid,
@@ -16,20 +16,21 @@ from ..core.pixels import (
     distance_to,
     grow,
     guided,
-    polygon,
     ramp,
     resize,
-    sample,
     spread,
 )
 from ..fitting.body import Body
-from ..perception.keypoints import ARMS
+from ..perception.items import Item
+from ..perception.parser import distance_to_bones
+from ..perception.straps import thick
 from .fill import fill
 
 FILL_CELLS = 170_000
 CONTEXT_M = 0.3  # how much of the scene around the person the fill draws on
 # The ring around the matte that is filled too: it holds stray hairs, glow and sharpening halos.
-RING_M, HAIR_RING_M, FEATHER_M = 0.005, 0.014, 0.012
+RING_M, HAIR_RING_M, FEATHER_M = 0.008, 0.014, 0.012
+HAND_RING_M = 0.03  # the outline is least sure of fingers, handles and tassels
 AURA_M = 0.02  # this near, the background is tinged by the person, and is not copied
 SHADOW_M = (0.42, 0.14)  # half the width and the height of the ground that a foot may shade
 FEET = ([Joint.LEFT_ANKLE, Joint.LEFT_FOOT], [Joint.RIGHT_ANKLE, Joint.RIGHT_FOOT])
@@ -55,11 +56,16 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
     person = grid.take(matte) > 0.02
     hair = grid.take_from(outline.grid, outline.hair.float(), 0) > 0.5
     hole = grow(person, max(RING_M * unit, 2.0)) | grow(hair, HAIR_RING_M * unit)
-    for _, hand in ARMS:  # the outline is least sure of fingers
-        marks = body.keypoints.points[hand][body.keypoints.found[hand], :2]
-        hole |= grow(polygon(grid.to_cells(marks), grid.size), HAIR_RING_M * unit) & (
-            len(marks) > 12
-        )
+    joints = grid.to_cells(body.camera.project(body.bones.positions))[:, None]
+    wrists, knuckles = joints[[arm[2] for arm in ARM_JOINTS]], joints[list(KNUCKLES)]
+    hands = wrists.lerp(knuckles, torch.tensor([[0.5], [2.0]]))
+    near = distance_to_bones(centres(grid.size), hands).amin(0) < 0.07 * unit
+    skin, carried = (
+        grid.take_from(outline.grid, (outline.items == item).float(), 0) > 0.5
+        for item in (Item.SKIN, Item.CARRIED)
+    )
+    hole |= grow((skin & near) | (carried & ~thick(carried, unit)), HAND_RING_M * unit)
+    hole |= grow(carried, HAIR_RING_M * unit)
     others = grid.take_from(outline.grid, outline.others.float(), 0) > 0.5
     soft = ramp(distance_to(hole), max(FEATHER_M * unit, 1.5), 0)
     hole = soft > 0
@@ -70,25 +76,11 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
     if given is None:
         behind = fill(photo / light, hole, ground, ground & ~grow(hole, AURA_M * unit))
         filled = (behind.image * light).clamp_(0, 1)
-        clean = _at_full_size(cut(body.photo, grid.box), photo, filled, behind.offsets, grid)
+        clean = replace(behind, image=filled).enlarged(cut(body.photo, grid.box))
     else:
         clean = cut(given, grid.box) * resize(light, grid.box.size)
     image = torch.lerp(cut(body.photo, grid.box), clean, resize(soft, grid.box.size)[..., None])
     return Plate(grid, image, soft, given is None, shadows)
-
-
-def _at_full_size(
-    photo: Tensor, small: Tensor, filled: Tensor, offsets: Tensor, grid: Grid
-) -> Tensor:
-    """The small fill, with the grain and the fine detail of the places that it was copied from."""
-    if grid.size == grid.box.size:
-        return filled
-    size = grid.box.size
-    rows, columns = ((torch.arange(size[i]) * grid.size[i]) // size[i] for i in (1, 0))
-    places = (offsets / grid.scales).round().index_select(0, rows).index_select(1, columns)
-    copied = resize((offsets != 0).any(-1).float(), size)[..., None]
-    detail = sample(photo - resize(small, size), places.add_(centres(size)))
-    return detail.mul_(copied).add_(resize(filled, size)).clamp_(0, 1)
 
 
 def foot_places(positions: Tensor) -> Tensor:

@@ -52,6 +52,13 @@ class Shoulder:
         to_yoke = distance_to_bones(places.reshape(1, -1, 2), yoke[None]).view(places.shape[:-1])
         return torch.maximum((self.radius * (1 - shares) - apart).amax(-1), self.radius - to_yoke)
 
+    def in_round(self, places: Tensor) -> Tensor:
+        """Bool: the outer half of the joint, which goes wherever its arm does."""
+        offsets = places - self.pivot
+        return (offsets.norm(dim=-1) < 1.6 * self.radius) & (
+            offsets @ self.outward > -0.1 * self.radius
+        )
+
     def share(self, places: Tensor) -> Tensor:
         """From 0 at the sleeve's seam to 1 on the arm."""
         top = self.pivot - self.radius * (self.down + 0.5 * self.outward)

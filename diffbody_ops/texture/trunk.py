@@ -25,10 +25,11 @@ from ..perception.snapping import borders, extended
 from ..perception.straps import thick
 from .complete import completed
 from .curves import bridged, smoothed
-from .flanks import RIM_M, Flanks, flanks_of, legs_apart
+from .flanks import RIM_M, Flanks, Shown, flanks_of, legs_apart
 from .layer import Chart, seen_shares, smooth_outline
 from .shoulder import Shoulder
 
+CHINK_M = 0.02
 SLIVER_M = 0.008  # half the width of what is a rim of an arm, and no part of the trunk
 SHADOW_M = 0.035  # how far beside what lay on it the trunk is lightened
 MOST_LIGHTENING = 1.5
@@ -43,6 +44,7 @@ class TrunkView:
     own: Tensor  # all that no other layer draws
     hair: Tensor
     hidden: Tensor  # where someone else stands in front
+    beneath: Tensor  # arms that pass behind the trunk
     bare: Tensor  # the fitted body's outline, without its arms
     neck_row: float
     legs: Tensor  # (3, 2) midway between the hips, the knees and the ankles
@@ -68,9 +70,15 @@ def trunk_pictures(
     armpit_row = Box.of_mask(joints > 0).bottom - 0.05 * unit
     filled = torch.maximum(chart.alpha, view.hidden.float())
     over = (person & ~cloth) | view.hidden
-    flanks = flanks_of(cloth, over, view.bare, view.items, armpit_row, unit)
+    shown = Shown(cloth, over, view.beneath, view.bare, view.items, unit)
+    flanks = flanks_of(shown, armpit_row)
     skull = smooth_outline(grow(cloth, 2) | (view.bare & over), 1.0)
-    opacity = filled * torch.where(head, skull, flanks.opacity * _leg_gap(view, cloth, over))
+    opacity = torch.where(head, skull, flanks.opacity * _leg_gap(view, shown))
+    # Between fingers the matte takes cloth for background.
+    chinks = (chart.alpha < 0.95) & grow(cover & ~view.hair, CHINK_M * unit) & ~head
+    chinks &= grow(opacity > 0.5, -0.008 * unit) & view.bare
+    filled, cover = filled.masked_fill(chinks, 1), cover | chinks
+    opacity = opacity * filled
     opacity = torch.maximum(
         opacity, chart.alpha * ramp(joints, -0.7, 0.7) * ~grow(view.hair & ~view.bare, 1)
     )
@@ -111,8 +119,9 @@ def _region(shoulder: Shoulder, chart: Chart) -> Tensor:
     return depth
 
 
-def _leg_gap(view: TrunkView, cloth: Tensor, cover: Tensor) -> Tensor:
+def _leg_gap(view: TrunkView, seen: Shown) -> Tensor:
     """0 where the gap between two legs carries on behind a bag, and elsewhere 1."""
+    cloth, cover = seen.cloth, seen.cover
     rows, (columns, levels) = torch.arange(len(cloth)), view.legs.T
     below = ramp((rows - levels[0]) / view.unit, 0.13, 0.18)
     if not (cover & grow(view.bare, 0.02 * view.unit))[below > 0].any():
@@ -122,7 +131,7 @@ def _leg_gap(view: TrunkView, cloth: Tensor, cover: Tensor) -> Tensor:
     parting = bridged(hanging.sum(1) / shown, shown > 0) < 0.1
     known = torch.isin(rows, levels.long().clamp(0, len(rows) - 1))
     middle = bridged(columns[(rows[:, None] - levels).abs().argmin(1)], known)
-    legs = legs_apart(cloth, cover, view.bare, view.items, middle, view.unit)
+    legs = legs_apart(seen, middle)
     between = ramp((torch.arange(cloth.shape[1]) - middle[:, None]).abs() / view.unit, 0.14, 0.1)
     return 1 - (1 - legs) * between * (below * smoothed(parting, 2))[:, None]
 
