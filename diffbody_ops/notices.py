@@ -54,6 +54,8 @@ def unheeded(edits: Sequence[Values], has_source: bool) -> list[str]:
         reasons["placement"] = "`upper_body_only` leaves the legs where they are"
     if made.isdisjoint(_MOVE_THE_FACE):
         reasons["face_strength"] = "the weight stays"
+    if made.isdisjoint(option.name for option in options.SHAPE if option.label):
+        reasons["shading"] = "the shape stays"
     return [
         f"`{name}` has no effect, since {why}." for name, why in reasons.items() if name in made
     ]

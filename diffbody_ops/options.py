@@ -163,6 +163,14 @@ SIZE = (
     ),
 )
 
+SHADING = Option(
+    "shading",
+    ShapeEdit.shading,
+    "Scales what a change of weight paints and does not move: shade and folds. At 0, pixels are "
+    "only resampled.",
+    (0, 1, 0.05),
+)
+
 REGIONS = {
     "chest": "the girth of the chest",
     "waist": "the girth at the navel",
@@ -230,4 +238,5 @@ POSE = (
     ),
 )
 
-EDIT = (*SIZE, *REGIONAL, *POSE)
+SHAPE = (*SIZE, SHADING, *REGIONAL)
+EDIT = (*SHAPE, *POSE)

@@ -26,6 +26,7 @@ from .fitting.fit import Evidence, FitSettings, fit_body
 from .notices import who
 from .options import Values
 from .perception.choice import choice_in_words
+from .perception.items import read_painted
 from .perception.keypoints import Keypoints, is_same_person
 from .perception.networks import naming_wrong_files
 from .perception.transparency import dabs_on, is_transparency
@@ -112,9 +113,11 @@ def dress(
     background: Tensor | None = None,
     carried: Tensor | None = None,
     step: Callable[[], None] = lambda: None,
+    painted_items: Tensor | None = None,
 ) -> Avatar:
+    items = None if painted_items is None else read_painted(painted_items)
     settings = TextureSettings(garment=values["garment"], projection=values["projection"])
-    return project_texture(body, settings, background, carried, step)
+    return project_texture(body, settings, background, carried, step, items)
 
 
 @dataclass(frozen=True)
@@ -155,7 +158,7 @@ class Request:
         # A widget cannot be empty, so 0 stands for no target. The default then says the same.
         shape = {
             option.name: values[option.name]
-            for option in (*options.SIZE, *options.REGIONAL)
+            for option in options.SHAPE
             if values[option.name] != option.default
         }
         for add, reach in _ALTERNATIVES:

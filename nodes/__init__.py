@@ -9,6 +9,7 @@ from .edit import EditPoseShape
 from .editor import EditorScene
 from .fit import FitSMPLX, ProjectTexture
 from .host.samples import offer_samples
+from .item_mask import ItemMask
 from .merge import PoissonMerge
 from .refine import FaceCropRefine, IterativeMaskedRefine
 from .render import Measure, RenderGuides, RenderWithMask, ToMesh
@@ -34,6 +35,7 @@ class DiffBodyExtension(ComfyExtension):
             Measure,
             ToMesh,
             EditorScene,
+            ItemMask,
         ]
 
 

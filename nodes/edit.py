@@ -68,6 +68,7 @@ _WIDGETS = sorted(
             "",
             "The pose editor's pose, as JSON. It applies last. Empty it to drop that pose.",
         ),
+        options.SHADING,
     ),
     key=lambda option: option.advanced,
 )

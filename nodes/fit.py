@@ -69,7 +69,7 @@ class FitSMPLX(io.ComfyNode):
                 io.Mask.Output("mask", tooltip="The person in the photo.", is_output_list=True),
                 io.Image.Output(
                     "overlay",
-                    tooltip="The fit drawn on the photo, with each person's number.",
+                    tooltip="The fit and the items on the photo, with each person's number.",
                     is_output_list=True,
                 ),
                 KeypointSocket.Output(
@@ -191,6 +191,11 @@ class ProjectTexture(io.ComfyNode):
                     tooltip="White on bags and held things, which then move without bending.",
                 ),
                 *widgets(options.TEXTURE),
+                io.Image.Input(
+                    "items",
+                    optional=True,
+                    tooltip="A repainted copy of Item Mask's map, in place of the items found.",
+                ),
             ],
             outputs=[
                 AvatarSocket.Output(
@@ -207,6 +212,7 @@ class ProjectTexture(io.ComfyNode):
         split: dict[str, Any] = {
             "background": flattened(inputs.get("background"), to_frames),
             "carried_mask": flattened(inputs.get("carried_mask"), split_masks),
+            "items": flattened(inputs.get("items"), to_frames),
         }
         items = rows(**inputs | split)
         progress = Progress(STEPS * len(items))
@@ -217,7 +223,8 @@ class ProjectTexture(io.ComfyNode):
                 avatars.append(body)
                 continue
             background = item["background"] and item["background"].image
+            painted = item["items"] and item["items"].image
             carried = selection(item["carried_mask"], body.camera.size)
             with naming_item("Body", index, len(items)):
-                avatars.append(dress(body, values, background, carried, progress))
+                avatars.append(dress(body, values, background, carried, progress, painted))
         return io.NodeOutput(avatars)

@@ -50,7 +50,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("photos", nargs="+", type=Path, metavar="PHOTO", help="A photo, or a folder of photos.")
     add("-o", "--out", required=True, help="A file for one result, or else a folder.")
-    _add_options(parser.add_argument_group("weight and height"), options.SIZE)
+    _add_options(parser.add_argument_group("weight and height"), (*options.SIZE, options.SHADING))
     _add_options(parser.add_argument_group("regions"), options.REGIONAL)
 
     group = parser.add_argument_group("pose")
@@ -72,6 +72,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         "--keypoints": "OpenPose JSON, in place of detection: one frame, or one for each photo.",
         "--background": "The same view without the person.",
         "--carried-mask": "A picture that is white on bags and held things.",
+        "--items-from": "A repainted copy of the map that --items wrote for this photo.",
     }.items():
         group.add_argument(name, type=Path, metavar="FILE", help=text)
 
@@ -81,7 +82,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     _add_options(group, [QUALITY])
     add("--masks", action="store_true", help="Write the invented pixels' mask, NAME.mask.png.")
     add("--report", action="store_true", help="Write measurements before and after, NAME.json.")
-    add("--overlay", action="store_true", help="Write the fit and people's numbers, NAME.fit.png.")
+    add("--overlay", action="store_true", help="Write the fit, items and numbers, NAME.fit.png.")
+    add("--items", action="store_true", help="Write the photo's map of items, NAME.items.png.")
     add = group.add_mutually_exclusive_group().add_argument
     add("--overwrite", action="store_true", help="Replace files that are already there.")
     add("--skip-existing", action="store_true", help="Write only the files that are missing.")

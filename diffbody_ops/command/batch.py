@@ -9,7 +9,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from PIL import Image
@@ -23,6 +23,7 @@ from ..editing.canvas import leaves_canvas
 from ..editing.report import report
 from ..fitting.fit import Evidence
 from ..fitting.overlay import draw_overlay
+from ..item_map import item_map
 from ..perception import networks
 from ..rendering.alpha import edited_alpha
 from ..rendering.render import render
@@ -34,7 +35,7 @@ from .outputs import Naming, Output, check_absent, plan_outputs
 from .picture import Picture
 from .poses import PoseFiles, PoseJson
 from .reading import HEIC_SUFFIXES, read_picture
-from .writing import FORMATS, check_writable, write_picture, write_text
+from .writing import FORMATS, check_writable, write_items, write_picture, write_text
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,9 @@ class Batch:
         for variant in self.variants:
             steps.Request.of(variant.values)
 
-        extras = ("person_mask", "keypoints", "background", "carried_mask")
+        extras = ("person_mask", "keypoints", "background", "carried_mask", "items_from")
         inputs = [*arguments.pose_from, *filter(None, (vars(arguments)[name] for name in extras))]
-        naming = Naming(
-            arguments.out, arguments.format, arguments.masks, arguments.report, arguments.overlay
-        )
+        naming = Naming(**{field.name: vars(arguments)[field.name] for field in fields(Naming)})
         labels = [variant.label for variant in self.variants]
         self.plan = plan_outputs(self.photos, labels, naming, inputs)
         if not (arguments.overwrite or arguments.skip_existing):
@@ -87,6 +86,9 @@ class Batch:
         self.background = _extra(arguments.background)
         self.person_mask = _extra(arguments.person_mask, is_mask=True)
         self.carried_mask = _extra(arguments.carried_mask, is_mask=True)
+        if arguments.items_from and len(self.photos) > 1:
+            raise DiffBodyError("`items_from` is the map of one photo. Give only that photo.")
+        self.items = _extra(arguments.items_from, is_mask=True)
 
     def _variants(self) -> Iterator[Variant]:
         values = vars(self.arguments)
@@ -181,7 +183,8 @@ class Batch:
             say(f"{self.photos[index]}: {line}")
         carried = as_mask(self.carried_mask, size, "--carried-mask")
         background = as_background(self.background, picture)
-        return steps.dress(body, vars(self.arguments), background, carried)
+        items = self.items.image if self.items else None
+        return steps.dress(body, vars(self.arguments), background, carried, painted_items=items)
 
     def _write(self, avatar: Avatar, picture: Picture, output: Output) -> None:
         result = render(avatar)
@@ -198,6 +201,8 @@ class Batch:
         if output.overlay and output.overlay in due:
             overlay = draw_overlay(avatar.body)
             write_picture(Picture(overlay, colour=picture.colour), output.overlay)
+        if output.items and output.items in due:
+            write_items(item_map(avatar.texture), output.items)
         for path in due[:1]:
             show_path(path)
         if leaves_canvas(avatar):

@@ -27,10 +27,11 @@ class Output:
     mask: Path | None
     report: Path | None
     overlay: Path | None
+    items: Path | None
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.picture, self.mask, self.report, self.overlay) if path]
+        return [path for path in vars(self).values() if path]
 
     @property
     def existing(self) -> list[Path]:
@@ -45,6 +46,7 @@ class Naming:
     masks: bool = False
     report: bool = False
     overlay: bool = False
+    items: bool = False
 
 
 def plan_outputs(
@@ -61,6 +63,7 @@ def plan_outputs(
             path.with_suffix(".mask.png") if naming.masks else None,
             path.with_suffix(".json") if naming.report else None,
             path.with_suffix(".fit.png") if naming.overlay else None,
+            path.with_suffix(".items.png") if naming.items else None,
         )
 
     plan = [[output(photo, label) for label in labels] for photo in photos]

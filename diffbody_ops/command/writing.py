@@ -19,6 +19,7 @@ from PIL.ExifTags import Base
 from torch import Tensor
 
 from ..core.errors import DiffBodyError
+from ..perception.items import PALETTE
 from .picture import Picture
 
 FORMATS = {
@@ -48,6 +49,14 @@ def write_picture(picture: Picture, path: Path, quality: int = DEFAULT_QUALITY) 
             _write_deep_tiff(picture, file)
         else:
             _write_8_bits(picture, file, kind, quality)
+
+
+def write_items(items: Tensor, path: Path) -> None:
+    """An (H, W) uint8 map of items, as an indexed PNG."""
+    indexed = Image.fromarray(items.numpy())
+    indexed.putpalette([level for colour in PALETTE.values() for level in colour])
+    with _atomic(path) as file:
+        indexed.save(file, "PNG")
 
 
 def write_text(text: str, path: Path) -> None:

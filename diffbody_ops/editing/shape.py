@@ -61,6 +61,7 @@ class ShapeEdit:
     leg_length_cm: float | None = None
     muscularity: float = 0.0
     face_strength: float = 0.5
+    shading: float = 1.0
 
     def __post_init__(self) -> None:
         if not all(value is None or math.isfinite(value) for value in astuple(self)):

@@ -9,29 +9,35 @@ import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import Array, Grid, resize
+from ..core.pixels import Array, Grid, centres, inside, look_up, resize
 from ..core.raster import rasterise, vertex_normals
+from ..perception.items import painted
 from ..perception.keypoints import BODY, Keypoints, Point, pixels_per_metre
 from .body import Body
 
 OVERLAY_CELLS = 1_500_000
 TINT, OPACITY = (0.45, 0.75, 1.0), 0.6
+LOOSE_OPACITY = 0.35  # of items beside the body, faint enough to show where the body ends
 MARKED, UNMARKED, INK = (255, 190, 0), (255, 255, 255), (0, 0, 0)
 BADGE_RADIUS, LEAST_RADIUS = 0.022, 10  # of the overlay's longer side, and in its cells
 CROWN_M = 0.2  # from the nose to above the hair
 
 
 def draw_overlay(body: Body) -> Tensor:
-    """The photo with the dressed figure, the landmarks, and a number on each person."""
+    """The photo with the body in its items' colours, the landmarks, and each person's number."""
     grid = Grid.within(Box.of_image(body.photo), OVERLAY_CELLS)
     vertices, faces = body.vertices, body.model.faces
     drawn = rasterise(
         grid.to_cells(body.camera.project(vertices)), vertices[:, 2], faces, grid.size
     )
     light = 0.3 - 0.7 * drawn.interpolate(vertex_normals(vertices, faces)[:, 2:]).clamp(-1, 0)
-    picture = torch.lerp(
-        grid.take(body.photo), light * torch.tensor(TINT), OPACITY * drawn.covered[..., None]
-    )
+    outline = body.observation.outline
+    cells = outline.grid.to_cells(grid.to_px(centres(grid.size)))
+    items = look_up(outline.items, cells) * inside(cells, outline.grid.size)
+    on_item, on_body = items[..., None] > 0, drawn.covered[..., None]
+    colour = torch.where(on_item, painted(items), torch.tensor(TINT)) * light.where(on_body, 1)
+    opacity = torch.where(on_body, OPACITY, LOOSE_OPACITY * on_item)
+    picture = torch.lerp(grid.take(body.photo), colour, opacity)
     canvas = (picture * 255).round().byte().contiguous().numpy()
     unit = max(max(grid.size) / 900, 0.7)
     for x, y in grid.to_cells(body.keypoints.points[BODY][body.keypoints.found[BODY], :2]).tolist():
