@@ -20,6 +20,15 @@ WISPS_M = (0.004, 0.016)
 
 
 @dataclass(frozen=True, eq=False)
+class Unseen:
+    """The share of each cell that shows surface which the photo does not."""
+
+    grid: Grid
+    filled: Tensor  # all of it
+    guessed: Tensor  # what no neighbour could be continued into: stand-in limbs, sides and backs
+
+
+@dataclass(frozen=True, eq=False)
 class Drawing:
     """The person, in `grid.box` of the photo's plane."""
 
@@ -28,6 +37,7 @@ class Drawing:
     opacity: Tensor  # (H, W)
     invented: Tensor  # on the grid
     moved: Tensor  # on the grid: 0 where the picture beneath is still right
+    unseen: Unseen | None = None  # a change of shape uncovers nothing
 
 
 def movement(distance_px: Tensor) -> Tensor:

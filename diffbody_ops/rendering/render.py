@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -14,7 +14,7 @@ from ..core.pixels import Grid, blur, cut, grow, ramp, resize
 from ..scene.scene import Scene, scene_of
 from ..texture.avatar import Avatar
 from .backdrop import blank_canvas, shadow_change
-from .drawing import Drawing
+from .drawing import Drawing, Unseen
 from .paper import draw_plain
 from .repose import draw_scene
 from .reshape import draw_reshaped
@@ -27,6 +27,7 @@ class Render:
     image: Tensor
     refine_mask: Tensor
     person_mask: Tensor
+    unseen: Unseen | None = None
 
 
 @torch.no_grad()
@@ -55,7 +56,7 @@ def render(avatar: Avatar, step: Callable[[], None] = lambda: None) -> Render:
         step()
         _composite(avatar, result, drawing, ground)
     _restore_people_in_front(avatar, result)
-    return result
+    return replace(result, unseen=drawings[-1].unseen)
 
 
 def _stages(avatar: Avatar, scene: Scene | None) -> list[partial[Drawing]]:

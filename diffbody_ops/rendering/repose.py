@@ -16,7 +16,7 @@ from ..scene.placed import Placed
 from ..scene.scene import Scene
 from ..texture.avatar import Avatar
 from ..texture.layer import grid_faces
-from .drawing import WISPS_M, Drawing, movement, sources, working_grid
+from .drawing import WISPS_M, Drawing, Unseen, movement, sources, working_grid
 
 TUCKED = 40.0  # added to the order of what is still hidden
 # The soft shadow of an arm on what it lies over: its depth, its blur and how far down it falls.
@@ -61,6 +61,7 @@ def draw_scene(scene: Scene) -> Drawing:
     correction = opacity / total.clamp_min(1e-6)  # where three layers are blended
 
     colour, invented = torch.zeros(*clear.shape, 3), torch.zeros_like(clear)
+    guessed = torch.zeros_like(clear)
     shadows = [_shadow(patch, avatar) for patch in patches if patch.placed.casts_shadow]
     # A limb that has turned far still shows its front, for want of its back.
     photographic, same_side = [], ramp(torch.tensor(scene.motion.facing), 0.0, 0.6)
@@ -68,6 +69,8 @@ def draw_scene(scene: Scene) -> Drawing:
         window = patch.box.slices
         share *= correction[window]
         invented[window] += share * (1 - patch.real * (1 if patch.placed.closed else same_side))
+        stands_in = patch.placed.closed or not patch.placed.layer.in_photo
+        guessed[window] += share * (1 - (patch.real if stands_in else same_side))
         lit = share * _light(patch, shadows)
         colour[window].addcmul_((lit * (1 - patch.real))[..., None], patch.colour)
         photographic.append(lit * patch.real * patch.light)
@@ -77,7 +80,9 @@ def draw_scene(scene: Scene) -> Drawing:
     if not scene.motion.far:
         _add_wisps(colour, scene, grid)
     opacity = resize(opacity, grid.box.size)
-    return Drawing(grid, colour, opacity, invented.clamp_(max=1), _moved(scene, grid))
+    invented, moved = invented.clamp_(max=1), _moved(scene, grid)
+    unseen = Unseen(grid, invented * moved, guessed.clamp_(max=1) * moved)
+    return Drawing(grid, colour, opacity, invented, moved, unseen)
 
 
 def _draw(placed: Placed, avatar: Avatar, grid: Grid) -> _Patch | None:
