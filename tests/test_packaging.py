@@ -7,7 +7,7 @@ from importlib.metadata import packages_distributions
 
 from comfy_host import COMFYUI, ROOT, host_environment
 
-LAYERS = "core perception body fitting texture editing rendering refinement".split()  # noqa: SIM905
+LAYERS = "core perception body fitting texture scene editing rendering refinement".split()  # noqa: SIM905
 HOST_MODULES = {path.stem for path in COMFYUI.iterdir()}
 COMMAND_ONLY = ("imagecodecs", "tifffile")
 REQUIRED = re.findall(r"^[^#\n].*", (ROOT / "requirements.txt").read_text(), re.MULTILINE)
