@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -33,7 +34,9 @@ from .render import render
 PICTURE_CELLS = 2_000_000  # about what a screen shows
 BONES_PER_POINT = 4
 JOINT_M = 0.05  # how far along each bone a joint bends its limb
-ARM_LEAD_M = 0.06  # an arm shows over a trunk that it sinks into by less
+# How far each kind is drawn before its true depth, so that layers cover each other as in the
+# render: an arm shows over a trunk that it sinks into, and a hem hangs over the legs.
+LEADS_M = {"trunk": 0.0, "leg": -0.2, "arm": 0.06, "hand": 0.06, "held": 0.06}
 
 Json = dict[str, Any]
 
@@ -44,9 +47,13 @@ def puppet(avatar: Avatar) -> Json:
     body, plate = avatar.body, avatar.texture.plate
     scene = scene_of(replace(avatar, pose=avatar.stance), apart=True)
     surfaces = surfaces_of(scene)
+    skins, trunk = skins_of(scene, surfaces), surfaces[0].solid
+    # The trunk's front keeps the photo's own places, since a drag seldom shows its flanks.
+    as_seen = trunk.of(avatar.texture.layers.trunk.texels)
+    skins[0] = replace(skins[0], texels=skins[0].texels.where(trunk.back[:, None], as_seen))
     ground = body.photo.clone()
     ground[plate.grid.box.slices] = plate.image
-    frame, dressed = Box.of_image(ground), zip(surfaces, skins_of(scene, surfaces), strict=True)
+    frame, dressed = Box.of_image(ground), zip(surfaces, skins, strict=True)
     return {
         "camera": asdict(body.camera),
         "canvas": asdict(avatar.canvas),
@@ -54,7 +61,7 @@ def puppet(avatar: Avatar) -> Json:
         "ground": _picture(ground, frame),
         "rig": _rig(avatar, Motion.of(avatar).turns),
         "presets": {name: _preset(avatar, name) for name in PRESETS},
-        "layers": [_layer(avatar.texture.layers, *pair) for pair in dressed],
+        "layers": [*(_layer(avatar.texture.layers, *pair) for pair in dressed), *_cuffs(avatar)],
     }
 
 
@@ -87,6 +94,7 @@ def _preset(avatar: Avatar, name: str) -> Json:
 def _layer(layers: Layers, surface: Surface, skin: Skin) -> Json:
     """A hand, or what it holds, is flat and keeps its soft outline. The rest is closed."""
     placed, box = surface.placed, skin.box
+    shows = "always" if placed.layer.in_photo else "moved"
     kind, weights = _binding(layers, placed.layer)
     if kind in ("hand", "held"):
         points, faces = layers.cutout.unproject(placed.cells, placed.depth), placed.faces
@@ -94,17 +102,38 @@ def _layer(layers: Layers, surface: Surface, skin: Skin) -> Json:
     else:
         points, faces, weights = surface.points, surface.faces, surface.solid.of(weights)
         texels, picture = skin.texels, cut(skin.layer.whole, box)[..., :3]
+    places = (texels - box.corners[0]) / torch.tensor(box.size)
+    return _skinned(kind, points, faces, weights, picture, places) | {"shows": shows}
+
+
+def _cuffs(avatar: Avatar) -> Iterator[Json]:
+    """What the photo has in the place of a hidden hand. It shows until that hand moves."""
+    layers, bones = avatar.texture.layers, torch.eye(BODY_JOINTS.stop)
+    for arm, (_, _, wrist) in zip(layers.arms, ARM_JOINTS, strict=True):
+        layer = arm.seen_tip.layer
+        if arm.tip is not arm.seen_tip and len(layer.faces):
+            depth = avatar.body.bones.positions[wrist, 2].expand(len(layer.places))
+            points = layers.cutout.unproject(Motion.of(avatar).reshaped(layer.places), depth)
+            weights = bones[wrist].expand(len(points), -1)
+            places = layer.texels / torch.tensor(Box.of_image(layer.whole).size)
+            card = _skinned("hand", points, layer.faces, weights, layer.whole, places)
+            yield card | {"shows": "still"}
+
+
+def _skinned(
+    kind: str, points: Tensor, faces: Tensor, weights: Tensor, picture: Tensor, places: Tensor
+) -> Json:
+    """`places` are the points' (N, 2) shares of the picture's width and height."""
     weights, joints = weights.topk(BONES_PER_POINT)
     return {
         "kind": kind,
-        "in_photo": placed.layer.in_photo,
-        "lead_m": 0 if kind in ("trunk", "leg") else ARM_LEAD_M,
+        "lead_m": LEADS_M[kind],
         "picture": _data_url(picture, "PNG"),
         "faces": faces.flatten().tolist(),
         "attributes": {
             "position": _numbers(points, 4),
             "normal": _numbers(vertex_normals(points, faces), 2),
-            "place": _numbers((texels - box.corners[0]) / torch.tensor(box.size), 4),
+            "place": _numbers(places, 4),
             "joints": joints.flatten().tolist(),
             "weights": _numbers(weights / weights.sum(1, keepdim=True), 3),
         },
@@ -119,14 +148,13 @@ def _binding(layers: Layers, layer: Layer) -> tuple[str, Tensor]:
             return "held", bones[wrist].expand(len(layer.texels), -1)
     for kind, limbs in (("arm", layers.arms), ("leg", layers.legs)):
         for limb in limbs:
-            root, middle, end = limb.ribbon.chain
+            ribbon = limb.whole_ribbon
+            root, middle, end = ribbon.chain
             if layer is limb.tip.layer:
                 return "hand" if kind == "arm" else kind, bones[end].expand(len(layer.texels), -1)
-            if layer is limb.ribbon.layer:
-                along_m = limb.ribbon.along_m.repeat_interleave(limb.ribbon.across.shape[1])[
-                    :, None
-                ]
-                past = ramp(along_m - limb.ribbon.lengths_m[0], -JOINT_M, JOINT_M)
+            if layer is ribbon.layer:
+                along_m = ribbon.along_m.repeat_interleave(ribbon.across.shape[1])[:, None]
+                past = ramp(along_m - ribbon.lengths_m[0], -JOINT_M, JOINT_M)
                 own = torch.lerp(bones[root], bones[middle], past)
                 return kind, torch.lerp(bones[PARENTS[root]], own, ramp(along_m, -JOINT_M, JOINT_M))
     return "trunk", layers.form.weights.flatten(0, 1)

@@ -57,7 +57,7 @@ export class Puppet {
     Object.assign(this, { rig, layers, scene: new THREE.Scene(), camera: new THREE.Camera() });
     // After the bones, each card has a place of its own in these.
     const count = rig.points.length + layers.length;
-    [this.cards, this.unseenHands] = [[], []];
+    [this.cards, this.pocketed] = [[], []];
     this.uniforms = {
       reals: { value: new Float32Array(4 * count) },
       duals: { value: new Float32Array(4 * count) },
@@ -85,7 +85,7 @@ export class Puppet {
       });
       const mesh = Object.assign(new THREE.Mesh(geometry, material), { frustumCulled: false });
       this.scene.add(mesh);
-      if (card && !layer.in_photo) this.unseenHands.push({ mesh, wrist: card.pivot });
+      if (card && layer.shows !== "always") this.pocketed.push([mesh, card.pivot, layer.shows]);
     });
   }
 
@@ -100,8 +100,9 @@ export class Puppet {
     turns.forEach((turn, joint) => place(joint, turn, joint));
     for (const card of this.cards) place(card.slot, card.turn(skeleton, turns), card.pivot);
     // A hand in a pocket stays there until it moves.
-    for (const { mesh, wrist } of this.unseenHands) {
-      mesh.visible = skeleton.points[wrist].distanceTo(this.rig.stance[wrist]) > STILL_M;
+    for (const [mesh, wrist, shows] of this.pocketed) {
+      const moved = skeleton.points[wrist].distanceTo(this.rig.stance[wrist]) > STILL_M;
+      mesh.visible = shows === (moved ? "moved" : "still");
     }
   }
 
