@@ -19,6 +19,9 @@ HOST_SHA256 = "de5d0c3204f9235bfa8e5b4e64d4b33439103b0fae9e668cfc25baecd467134a"
 # Half a gigabyte of the host's own templates, which it runs without.
 SKIPPED_REQUIREMENT = "comfyui-workflow-templates"
 STAMP = VENV / "requirements.installed"
+# Thumbnails of Comfy Org's templates (MIT, 48 MB), of which tests edit those that show a person.
+PICTURES_PACKAGE = "comfyui-workflow-templates-media-assets-02==0.1.24"
+PICTURES_SHA256 = "ddc94f46da4987ec6e9a4ced6007eaaca126899beea6242ece786e49cd14b065"
 
 
 def setup(development: bool) -> None:
@@ -52,6 +55,18 @@ def setup_browser_tests() -> None:
         (FRONTENDS / "pending").rename(folder)
     if not chromium():
         subprocess.run([PYTHON, "-m", "playwright", "install", "chromium"], check=True)
+
+
+def template_pictures() -> Path:
+    """Their wheel, which is a zip file. It is fetched on first use."""
+    wheel = VENV / f"pictures-{PICTURES_SHA256[:8]}.zip"
+    if not wheel.is_file():
+        with tempfile.TemporaryDirectory(dir=VENV) as name:
+            pinned = Path(name, "pinned.txt")
+            pinned.write_text(f"{PICTURES_PACKAGE} --hash=sha256:{PICTURES_SHA256}\n")
+            _pip("download", "--no-deps", "--only-binary", ":all:", "-r", pinned, "-d", name)
+            next(Path(name).glob("*.whl")).replace(wheel)
+    return wheel
 
 
 def chromium() -> str | None:
