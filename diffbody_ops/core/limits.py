@@ -11,8 +11,8 @@ MAX_BATCH = 4096
 MAX_BATCH_PIXELS = 4_000_000_000
 # An extended canvas, in areas of its photo. Spread arms on a narrow crop need 4.
 MAX_CANVAS_GROWTH = 16
-# What ComfyUI keeps of each photo, from its fit to one render: bytes, and bytes for each pixel.
-HELD_PER_PHOTO = (60_000_000, 75)
+# What ComfyUI keeps of each photo, up to one posed render: bytes, and bytes for each pixel.
+HELD_PER_PHOTO = (120_000_000, 90)
 # A further render is a picture with alpha and two masks, in float32.
 RENDER_BYTES_PER_PIXEL = 24
 MAX_JSON_BYTES = 64_000_000

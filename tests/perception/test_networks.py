@@ -50,10 +50,12 @@ def test_the_segmenter_agrees_with_transformers(models, photo, monkeypatch):
 
 
 @torch.no_grad()
-def test_the_describer_agrees_with_transformers(models, photo, monkeypatch):
+def test_the_describer_agrees_with_transformers(models, photo, monkeypatch, tmp_path):
     monkeypatch.setattr(transformer, "PRECISION", torch.float32)
-    peer = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)).eval()
-    peer.load_state_dict(load_file(models.path(networks.DESCRIBER)))
+    # Only `from_pretrained` knows what each version of transformers calls the file's weights.
+    (tmp_path / "model.safetensors").symlink_to(models.path(networks.DESCRIBER))
+    config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    peer = Dinov2Model.from_pretrained(tmp_path, config=config).eval()
     image = resize(photo, (112, 168))
     states = peer(transformer.as_batch(image), output_hidden_states=True).hidden_states
     theirs = [torch.nn.functional.layer_norm(states[i][0, 1:], (384,)) for i in (8, 12)]
