@@ -38,7 +38,7 @@ FURTHER_EDIT = {"add_kg": 20.0, "pose": "hands_on_hips", "turn": 20.0}
 def with_stages(workflow: Workflow) -> Workflow:
     render, body = workflow.key(RENDER), workflow.key(BODY)
     # Any value above zero must show, however the picture is rounded.
-    workflow = workflow.add("any", "ThresholdMask", mask=[render, 1], value=0.0)
+    workflow = workflow.add("any", "ThresholdMask", mask=[render, 3], value=0.0)
     workflow = workflow.add("mask", "MaskPreview", mask=["any", 0])
     workflow = workflow.add("render", "PreviewImage", images=[render, 0])
     workflow = workflow.add("body", "PreviewImage", images=[body, 0])

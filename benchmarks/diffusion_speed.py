@@ -2,10 +2,11 @@
 
     .venv/bin/python benchmarks/diffusion_speed.py training [--side 512] [--repeats 2]
     .venv/bin/python benchmarks/diffusion_speed.py refinement [--side 256]
+    .venv/bin/python benchmarks/diffusion_speed.py decoder [--side 512]
 
 Both sides run in this process, on the CPU, on the same random weights of SD1's full size. Times
 are CPU seconds. Memory is the weights plus the most that the process then grows. At 512 px, the
-plain refinement loop needs over 30 GB.
+plain refinement loop needs over 30 GB. `decoder` measures only our VAE's backward pass.
 """
 
 from __future__ import annotations
@@ -43,6 +44,7 @@ for package, folder in {
     sys.modules[package].__path__ = [str(folder)]
 
 STEPS, CFG = 6, 7.5
+THEIR_STEPS = 300
 
 
 def ours(name: str) -> Any:
@@ -110,11 +112,15 @@ def training(models: Models, image: Tensor, repeats: int) -> None:
     dreambooth, steps = ours("refinement.dreambooth"), repeats + 1
     settings = ours("refinement.settings").TrainSettings(steps=steps)
 
+    lessons, encoding = ours("refinement.lessons"), {}
+
     def our_steps(reduced: bool) -> tuple[float, float]:
         clock: list[float] = []
         with torch.inference_mode():
             diffusion = models.diffusion(reduced)
-            examples = [dreambooth.Example(diffusion, diffusion.encode(image))]
+            start = time.process_time()
+            examples = [dreambooth.Example.of(diffusion, [lessons.Lesson(image)])]
+            encoding[reduced] = time.process_time() - start
             network = models.model.model.diffusion_model
             trained = dreambooth.train(
                 network, examples, settings, lambda _: clock.append(time.process_time())
@@ -140,10 +146,11 @@ def training(models: Models, image: Tensor, repeats: int) -> None:
 
     sides = {
         "diffusers, float32": lambda: their_steps(False),
-        "ours, the default": lambda: our_steps(True),
         "ours, float32": lambda: our_steps(False),
-        "diffusers, bfloat16": lambda: their_steps(True),
     }
+    if models.diffusion(True).bfloat16:
+        sides["diffusers, bfloat16"] = lambda: their_steps(True)
+        sides["ours, bfloat16"] = lambda: our_steps(True)
     results = []
     for name, side in sides.items():
         results.append(side())
@@ -151,6 +158,39 @@ def training(models: Models, image: Tensor, repeats: int) -> None:
         print(f"{name}: {seconds:.1f} s a step, {their_seconds / seconds:.2f}x; loss {loss:.4f}")
         if abs(loss / their_loss - 1) > 0.03:
             raise SystemExit("The two sides did not compute the same loss.")
+    usual, theirs = ours("refinement.settings").TrainSettings.steps, THEIR_STEPS * results[0][1]
+    whole = usual * results[1][1] + sum(lessons.VIEWS) * encoding[False]
+    print(
+        f"In float32, by these times: our {usual} steps with their crops' encoding take "
+        f"{whole:.0f} s, or {whole / theirs:.0%} of the {theirs:.0f} s of their {THEIR_STEPS}."
+    )
+
+
+def decoder(side: int) -> None:
+    """The backward pass of a decoder of SD1's size: with its blocks repeated, then all kept."""
+    import comfy.sd
+
+    families = importlib.import_module("tiny.families")
+    host = importlib.import_module("pack.nodes.host.diffusion")
+    vae, latent = comfy.sd.VAE(families.autoencoder()), torch.randn(1, 4, side // 8, side // 8)
+    diffusion = host.HostDiffusion(families.networks.model(), vae, host.Guidance([], []))
+    estimate = vae.memory_used_decode(latent.shape, vae.vae_dtype)
+
+    def backward() -> None:
+        with diffusion.recording():
+            leaf = latent.clone().requires_grad_()
+            torch.autograd.grad(diffusion.decode(leaf).sum(), leaf)
+
+    # What the host says that decoding needs decides between the two.
+    for name, claim, times in (
+        ("repeated", 1e15, host.REPEATED_MEMORY),
+        ("kept", 0, host.KEPT_MEMORY),
+    ):
+        vae.memory_used_decode = lambda *_, claim=claim: claim
+        idle_gb = psutil.Process().memory_info().rss / 1e9
+        _, seconds, gb = measured(backward)
+        reserved_gb = times * estimate / 1e9
+        print(f"{name}: {seconds:.1f} s, {gb - idle_gb:.1f} GB of {reserved_gb:.1f} reserved")
 
 
 def refinement(models: Models, image: Tensor) -> None:
@@ -202,16 +242,18 @@ def refinement(models: Models, image: Tensor) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=["training", "refinement"])
-    parser.add_argument("--side", type=int, help="in pixels: 512 for training, 256 for refinement")
+    parser.add_argument("work", choices=["training", "refinement", "decoder"])
+    parser.add_argument("--side", type=int, help="in pixels: 256 for refinement, and else 512")
     parser.add_argument("--repeats", type=int, default=2, help="timed steps of training")
     arguments = parser.parse_args()
-    side = arguments.side or (512 if arguments.work == "training" else 256)
+    side = arguments.side or (256 if arguments.work == "refinement" else 512)
     image = (
         torch.from_numpy(np.array(Image.open(EXAMPLE).convert("RGB").resize((side, side)))) / 255
     )
     if arguments.work == "training":
         training(Models(), image, arguments.repeats)
+    elif arguments.work == "decoder":
+        decoder(side)
     else:
         refinement(Models(), image)
 

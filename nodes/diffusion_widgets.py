@@ -21,15 +21,16 @@ _MAIN = (
         "preset",
         "quick",
         f"quick makes {PRESETS['quick'].iterations} iterations. paper makes the paper's "
-        f"{PRESETS['paper'].iterations}, with exact gradients, and takes far longer.",
+        f"{PRESETS['paper'].iterations}, with its own losses and exact gradients, and takes far "
+        "longer.",
         choices=tuple(PRESETS),
         advanced=False,
     ),
     Option(
         "noise",
         RefineSettings.noise,
-        "How much of each pass starts as noise. Weak noise keeps the structure. Inpainting models "
-        "and instruction editors want 1.",
+        "How much of each pass starts as noise. Weak noise keeps the structure. With "
+        "`strength`, it is the noise of continued cloth, and scales the rest.",
         (0.01, 1.0, 0.01),
         advanced=False,
     ),

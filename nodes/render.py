@@ -40,6 +40,17 @@ class RenderWithMask(io.ComfyNode):
                     "refine_mask", tooltip="White where the photo had no pixels to give."
                 ),
                 io.Mask.Output("person_mask", tooltip="The edited person."),
+                io.Mask.Output(
+                    "body_mask", tooltip="What to repaint on the person. It spares real print."
+                ),
+                io.Mask.Output(
+                    "background_mask", tooltip="What to repaint around them, in a pass of its own."
+                ),
+                io.Mask.Output(
+                    "strength",
+                    tooltip="The noise that each pixel needs: little on a seam, much on an "
+                    "invented hand, face or back.",
+                ),
             ],
         )
 
@@ -47,13 +58,16 @@ class RenderWithMask(io.ComfyNode):
     def execute(cls, avatar: Avatar | Nobody) -> io.NodeOutput:
         from ..diffbody_ops.rendering.alpha import edited_alpha
         from ..diffbody_ops.rendering.render import render
+        from ..diffbody_ops.rendering.repairs import repairs
 
         if isinstance(avatar, Nobody):
             photo = to_batch([avatar.frame]).clone()
-            return io.NodeOutput(photo, avatar.empty_mask(), avatar.empty_mask())
+            return io.NodeOutput(photo, *(avatar.empty_mask() for _ in range(5)))
         result = render(avatar, check_cancel)
         image = to_batch([Frame(result.image, edited_alpha(avatar, result))])
-        return io.NodeOutput(image, result.refine_mask[None], result.person_mask[None])
+        needed = repairs(avatar, result)
+        masks = result.refine_mask, result.person_mask, needed.body_mask, needed.background_mask
+        return io.NodeOutput(image, *(mask[None] for mask in (*masks, needed.strength)))
 
 
 class RenderGuides(io.ComfyNode):
@@ -72,6 +86,10 @@ class RenderGuides(io.ComfyNode):
                 io.Image.Output("depth", tooltip="The dressed figure's depth. Near is white."),
                 io.Image.Output("normals", tooltip="The dressed figure's surface normals."),
                 io.Image.Output("parts", tooltip="Each body part in a colour of its own."),
+                io.Image.Output(
+                    "openpose_body",
+                    tooltip="The skeleton without hands and face, as the T2I-Adapter knows it.",
+                ),
             ],
         )
 
@@ -80,10 +98,11 @@ class RenderGuides(io.ComfyNode):
         from ..diffbody_ops.perception.keypoints import to_pose_keypoint
         from ..diffbody_ops.rendering.figure import figure
         from ..diffbody_ops.rendering.guides import render_guides
+        from ..diffbody_ops.rendering.openpose import draw_openpose
 
         if isinstance(avatar, Nobody):
             black = torch.zeros_like(avatar.frame.image[None])
-            return io.NodeOutput(black, avatar.keypoints(), black, black, black)
+            return io.NodeOutput(black, avatar.keypoints(), black, black, black, black)
         guides = render_guides(figure(avatar))
         return io.NodeOutput(
             guides.openpose[None],
@@ -91,6 +110,7 @@ class RenderGuides(io.ComfyNode):
             guides.depth[None],
             guides.normals[None],
             guides.parts[None],
+            draw_openpose([guides.keypoints], body_only=True)[None],
         )
 
 

@@ -51,7 +51,16 @@ METHOD = (
         advanced=False,
     ),
 )
-DETAILS = (Option("rank", TrainSettings.rank, "The LoRA's rank.", (1, 256, 1)), RESOLUTION)
+DETAILS = (
+    Option("rank", TrainSettings.rank, "The LoRA's rank.", (1, 256, 1)),
+    RESOLUTION,
+    Option(
+        "augment",
+        TrainSettings.augment,
+        "Learn the person alone, from shifted crops on changing backgrounds. Off takes the paper's "
+        "two crops as they are, and learns their background and framing too.",
+    ),
+)
 
 
 class Prompt(io.ComfyNode):
@@ -74,10 +83,10 @@ class Prompt(io.ComfyNode):
     def execute(
         cls, avatar: Avatar | Nobody, subject: str = SUBJECT, token: str = TOKEN
     ) -> io.NodeOutput:
-        from ..diffbody_ops.refinement.tasks import prompts_for
+        from ..diffbody_ops.refinement.subject import Subject
 
         words = subject, token
-        texts = prompts(*words) if isinstance(avatar, Nobody) else prompts_for(avatar, *words)
+        texts = prompts(*words) if isinstance(avatar, Nobody) else Subject(avatar).prompts(*words)
         return io.NodeOutput(*texts, ui={"text": list(texts)})
 
 
@@ -121,7 +130,7 @@ class DreamBoothTrain(io.ComfyNode):
     def execute(
         cls, model: Any, clip: Any, vae: Any, body: Body | Nobody, **given: Any
     ) -> io.NodeOutput:
-        from ..diffbody_ops.refinement.tasks import training_crops
+        from ..diffbody_ops.refinement.lessons import lessons
         from .host.diffusion import native_resolution
         from .host.training import train_model, with_lora
 
@@ -135,9 +144,10 @@ class DreamBoothTrain(io.ComfyNode):
             steps=values["steps"],
             learning_rate=values.get("learning_rate") or None,
             rank=values["rank"],
+            augment=values["augment"],
             seed=values.get("seed", 0),
         )
-        crops = training_crops(body, values["resolution"] or native_resolution(model))
+        crops = lessons(body, values["resolution"] or native_resolution(model), settings)
         notes = ["No face is in view, so only the body is learnt."] * (len(crops) == 1)
         if settings.method != "lora" and settings.rank != TrainSettings.rank:
             notes.append("`rank` has no effect, since `method` is not lora.")

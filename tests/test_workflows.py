@@ -7,6 +7,7 @@ from PIL import Image
 from comfy_host import EXAMPLE, ROOT
 from demo import RESULT, WORKFLOWS, load_workflow
 from make_workflows import workflow_files
+from newer_nodes import NEWER_NODES
 from prompts import short_paper
 from workflow_graph import declared_inputs
 
@@ -28,7 +29,7 @@ def test_the_template_browser_lists_them_with_thumbnails(host):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_links_and_values_are_valid_and_each_missing_file_has_an_address(schemas, name):
-    prompt = load_workflow(name)
+    prompt, schemas = load_workflow(name), schemas | NEWER_NODES
     drawn = json.loads((ROOT / "workflows" / f"{name}.json").read_text())["nodes"]
     offered = {model["name"] for each in drawn for model in each["properties"].get("models", [])}
     for entry in prompt.values():
@@ -80,3 +81,14 @@ def test_size_range_names_each_picture_and_report_by_its_value(host):
 def test_each_fit_gets_the_mask_of_its_load_image(name):
     fits = [n["inputs"] for n in load_workflow(name).values() if n["class_type"].endswith("SMPLX")]
     assert fits and all(fit["image_mask"] == [fit["image"][0], 1] for fit in fits)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_body_is_painted_from_pure_noise_and_every_detector_of_joints_has_boxes(name):
+    for node in load_workflow(name).values():
+        kind, inputs = node["class_type"], node["inputs"]
+        if kind in ("SDPoseKeypointExtractor", "SAM3DBody_Predict"):
+            assert "bboxes" in inputs
+        if kind == "DiffBodyIterativeMaskedRefine" and inputs["noise"] == 1:
+            only_background, sees_the_render = inputs["mask"][1] == 4, inputs["whole_frame"]
+            assert only_background or sees_the_render

@@ -112,6 +112,8 @@ def main(host: Host) -> None:
         "modern_inpaint": [invented, ("mask", wave["mask"])],
         "instruction_editor": [photo, invented],
         "best_fit": [photo, fit],
+        "best_quality": [fit, invented],
+        "sam_3d_body": [fit, guides[1]],
     }
     downloads = {make.__name__: make().downloads for make in ALL}
     for name, panels in thumbnails.items():

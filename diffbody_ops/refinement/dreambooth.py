@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import cycle
 
 import torch
 from torch import Tensor, nn
 
 from ..core.errors import DiffBodyError
+from .crops import shrink_mask
 from .diffusion import Denoiser, Diffusion, pull_back
+from .lessons import Lesson
 from .loop import draw_noise
 from .settings import LEARNING_RATES, TrainSettings
 from .tuning import FullCopy, Lora
@@ -24,10 +25,20 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A crop's latent, with the model prompted for it."""
+    """The latents of one prompt's crops, which have one size, with the model prompted for them."""
 
     diffusion: Diffusion
-    latent: Tensor
+    latents: list[Tensor]
+    weights: list[Tensor]  # of each latent's cells in the loss, with a mean of 1
+
+    @classmethod
+    def of(cls, diffusion: Diffusion, lessons: Sequence[Lesson]) -> Example:
+        latents, weights = [diffusion.encode(lesson.image) for lesson in lessons], []
+        for lesson, latent in zip(lessons, latents, strict=True):
+            mask = torch.ones(1, 1) if lesson.mask is None else lesson.mask
+            weight = shrink_mask(mask, (latent.shape[-1], latent.shape[-2])) + 1e-6
+            weights.append((weight / weight.mean()).to(latent.device))
+        return cls(diffusion, latents, weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +59,7 @@ def train(
     watch: Callable[[float], None] = lambda _: None,
 ) -> Trained:
     """Trains on the examples in turn. `network` is the one inside their denoisers."""
-    diffusion, device = examples[0].diffusion, examples[0].latent.device
+    diffusion, device = examples[0].diffusion, examples[0].latents[0].device
     generator = torch.Generator().manual_seed(settings.seed)
     sigmas = diffusion.sigmas(timestep_shares(settings.steps, generator)).to(device)
 
@@ -62,14 +73,18 @@ def train(
         rate = settings.learning_rate or LEARNING_RATES[settings.method]
         optimiser = torch.optim.AdamW(tuned.parameters, rate, fused=device.type in ("cuda", "cpu"))
         losses, overflows = [], 0
-        for sigma, denoiser, example in zip(sigmas, cycle(denoisers), cycle(examples)):
-            noisy = denoiser.noised(example.latent, draw_noise(example.latent, generator), sigma)
+        for step, sigma in enumerate(sigmas):
+            turn, which = divmod(step, len(examples))
+            denoiser, example = denoisers[which], examples[which]
+            view = turn % len(example.latents)
+            latent, weight = example.latents[view], example.weights[view]
+            noisy = denoiser.noised(latent, draw_noise(latent, generator), sigma)
             with diffusion.recording(), tuned.attached():
                 clean = denoiser(noisy, sigma, guided=False)
                 # The error of the network's own output: noise, velocity or flow.
-                error = (clean - example.latent) / denoiser.output_gain(sigma)
-                losses.append(error.detach().square().mean().item())
-                slope = 2 * error.detach() / error.numel()
+                error = (clean - latent) / denoiser.output_gain(sigma)
+                losses.append((weight * error.detach().square()).mean().item())
+                slope = 2 * weight * error.detach() / error.numel()
                 norm = _update(optimiser, pull_back(error, slope, tuned.parameters))
             overflows += not math.isfinite(norm)
             if norm == 0 or overflows > MOST_OVERFLOWS * settings.steps:
@@ -90,7 +105,7 @@ def _with_denoisers(
     if not examples:
         return work([])
     return examples[0].diffusion.with_denoiser(
-        examples[0].latent,
+        examples[0].latents[0],
         sigmas,
         lambda first: _with_denoisers(examples[1:], sigmas, lambda rest: work([first, *rest])),
     )

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..core.errors import DiffBodyError
 from .crops import shrink_mask
 from .diffusion import Diffusion, NoGradient, leaf, pull_back
-from .masked_pass import MaskedPass, schedule
+from .masked_pass import MaskedPass, first_steps, schedule
 from .matching import matched
 from .settings import RefineSettings
 
@@ -34,6 +34,12 @@ class Task:
     losses: Losses | None = None
     # For instruction editors: the model repaints the whole crop, which is then matched to it.
     repaint_all: bool = False
+    strength: Tensor | None = None  # each cell's noise, as a multiple of the settings' own
+
+    def noise(self, settings: RefineSettings) -> Tensor:
+        """(H, W) shares of the model's timesteps."""
+        strength = torch.ones_like(self.mask) if self.strength is None else self.strength
+        return (settings.noise * strength).clamp(max=1)
 
     def picture(self, diffusion: Diffusion, latent: Tensor) -> Tensor:
         """What the model has painted, in the mask and around it."""
@@ -51,6 +57,7 @@ class Task:
 @dataclass(frozen=True, eq=False)
 class Iteration:
     number: int  # from 1
+    start: Tensor  # the latent of the input
     picture: Tensor
     loss: float | None
     no_gradient: str | None = None  # why the embedding is not being optimised, if it was to be
@@ -86,11 +93,16 @@ def first_pass(
     diffusion: Diffusion, task: Task, settings: RefineSettings, generator: torch.Generator
 ) -> MaskedPass:
     latent = diffusion.encode(task.image)
-    mask = torch.ones(1, 1) if task.repaint_all else task.mask
-    mask = shrink_mask(mask, (latent.shape[-1], latent.shape[-2])).to(latent.device)
-    sigmas = schedule(diffusion, settings.noise, settings.steps).to(latent.device)
-    mask = mask.expand_as(latent).contiguous()
-    return MaskedPass(diffusion, latent, mask, draw_noise(latent, generator), sigmas)
+    size, device = (latent.shape[-1], latent.shape[-2]), latent.device
+    mask = shrink_mask(torch.ones(1, 1) if task.repaint_all else task.mask, size)
+    shares, joins = schedule(settings.noise, settings.noise, settings.steps), None
+    if task.strength is not None:
+        noise = shrink_mask(task.noise(settings), size)
+        shares = schedule(settings.noise, float(noise.max()), settings.steps)
+        joins = first_steps(noise, shares).float().to(device)
+    sigmas = torch.cat([diffusion.sigmas(shares[:-1]), torch.zeros(1)]).to(device)
+    mask = mask.to(device).expand_as(latent).contiguous()
+    return MaskedPass(diffusion, latent, mask, draw_noise(latent, generator), sigmas, joins)
 
 
 def draw_noise(like: Tensor, generator: torch.Generator) -> Tensor:
@@ -123,7 +135,7 @@ def _iterations(diffusion: Diffusion, task: Task, settings: RefineSettings) -> I
             loss = task.loss(picture) if task.losses else None
         if picture is not None:
             _check_finite(picture)
-            yield Iteration(number, picture, loss, no_gradient)
+            yield Iteration(number, first.latent, picture, loss, no_gradient)
         if loss is not None and loss < lowest:
             lowest, best_noise = loss, run_noise
         if resets := number % settings.run_length == 0:

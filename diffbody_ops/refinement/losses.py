@@ -60,12 +60,19 @@ def body_losses(
     parts: Sequence[tuple[PartView, PartView]],
     models: Models,
     clip: ImageEmbedder,
+    within: Tensor | None = None,
 ) -> Losses:
     """The pose stays the render's, and each part looks as it does in the photo.
 
     Args:
         parts: each part in the render, and in the photo.
+        within: the (H, W) pixels that have a say, if not all do.
     """
+
+    def seen(image: Tensor) -> Tensor:
+        """Each term takes its own, since each is differentiated alone."""
+        image = image.to(render.device)
+        return image if within is None else torch.lerp(render, image, within[..., None])
 
     def heatmaps(image: Tensor) -> Tensor:
         found = pose_heatmaps(image, person, models)[None, :JOINTS]
@@ -78,10 +85,9 @@ def body_losses(
     reference = embeddings(photo, 1) if parts else None
 
     def losses(image: Tensor) -> dict[str, Tensor]:
-        image = image.to(render.device)
-        terms = {"adaptive_wing": adaptive_wing(heatmaps(image), target).sum() / JOINTS}
+        terms = {"adaptive_wing": adaptive_wing(heatmaps(seen(image)), target).sum() / JOINTS}
         if reference is not None:
-            terms["clip"] = _unlikeness(embeddings(image, 0), reference).sum()
+            terms["clip"] = _unlikeness(embeddings(seen(image), 0), reference).sum()
         return {name: BODY_WEIGHTS[name] * term for name, term in terms.items()}
 
     return losses
@@ -102,8 +108,9 @@ def face_losses(
     models: Models,
     clip: ImageEmbedder,
     identity: FaceEmbedder | None,
+    slack_px: float,
 ) -> Losses:
-    """The face's points stay the render's, and it looks like the photo's."""
+    """The face's points stay within `slack_px` of the render's, and it looks like the photo's."""
     side = render.image.shape[0]
     whole = Region((side / 2, side / 2), side)
     region, in_photo = (find_face(v.image, whole, models) or v.face for v in (render, photo))
@@ -122,7 +129,7 @@ def face_losses(
         image = image.to(render.image.device)
         moved = face_landmarks(image, region, models)[FIVE_POINTS] - target
         terms = {
-            "keypoints": (moved * FACE_SIDE_PX / side).square().mean(),
+            "keypoints": (moved.abs() * FACE_SIDE_PX / side - slack_px).relu().square().mean(),
             "clip": _unlikeness(clip(whole.crop(image, clip.side)), look).sum(),
         }
         if identity is not None:

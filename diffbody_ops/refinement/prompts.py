@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 # Table 4: the highest BMI of each word.
 ADJECTIVES = {15.0: "skinny", 18.5: "under weight", 25.0: "", 30.0: "overweight", math.inf: "fat"}
+USUAL_BMI = 22.0
 FRONT_DEGREES, AWAY_DEGREES = 20, 120
 
 
@@ -28,6 +29,14 @@ def prompts(
     article = "an" if build.startswith(("o", "u")) else "a"
     texts = (f"photo of {article} {build} {token} {noun} {facing}" for noun in (subject, "face"))
     return Prompts(*(" ".join(text.split()) for text in texts))
+
+
+def cautious_bmi(before: float, after: float) -> float:
+    """For a person of unknown weight, whose wide clothes may have been fitted as flesh.
+
+    It leaves the usual range only as far as the same change would take a usual person too.
+    """
+    return sorted([after, USUAL_BMI * after / before, USUAL_BMI])[1]
 
 
 def _direction(turn_degrees: float) -> str:

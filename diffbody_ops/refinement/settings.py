@@ -26,6 +26,8 @@ class RefineSettings:
     explore: float = 0.4
     reduced_precision: bool = True  # where the device is faster with it, and there are losses
     exact_gradient: bool = False  # through every step, or an estimate from one
+    # The paper's own losses, one noise for the whole mask, and a result as the VAE gives it.
+    published: bool = False
     # The switches of the paper's Table 3.
     optimise: bool = True
     iterate: bool = True
@@ -59,6 +61,7 @@ PRESETS = {
         explore=1.0,
         reduced_precision=False,
         exact_gradient=True,
+        published=True,
     ),
 }
 
@@ -68,9 +71,10 @@ LEARNING_RATES = {"lora": 4e-4, "full": 1e-6}
 @dataclass(frozen=True)
 class TrainSettings:
     method: str = "lora"
-    steps: int = 300
+    steps: int = 100  # at 4e-4, as much as DragDiffusion's 200 at 2e-4. More learns the pose too.
     learning_rate: float | None = None  # None takes the method's
     rank: int = 16
+    augment: bool = True  # the person alone in jittered crops, or else the paper's two crops
     seed: int = 0
     reduced_precision: bool = True  # where the device is faster with it
 

@@ -1,30 +1,32 @@
-"""What Step 1 and Step 2 refine (Okuyama et al., 3.1 and 3.2), and what DreamBooth learns from."""
+"""What Step 1 and Step 2 refine (Okuyama et al., 3.1 and 3.2)."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from ..body.measure import measure
 from ..core.box import Box
-from ..core.errors import DiffBodyError
 from ..core.pixels import Grid
 from ..core.weights import Models
-from ..fitting.body import Body
 from ..perception.clip import ImageEmbedder
 from ..perception.identity import FaceEmbedder
 from ..perception.region import Region
-from ..rendering.figure import Figure, figure, figure_of
-from ..texture.avatar import Avatar
+from ..rendering.repairs import CONTINUED, px_per_m
+from .anchors import LEAST_DETAIL, Term, detail_loss, detail_of, ghost_loss, layout_loss
 from .crops import crop_around, crop_image, crop_mask, whole
-from .loop import Losses, Task
-from .losses import FaceView, body_losses, face_losses
-from .prompts import Prompts, prompts
-from .views import face_mask, face_region, face_turn_degrees, head_grid, part_views, person_box
+from .loop import Task
+from .losses import FaceView, PartView, body_losses, face_losses
+from .subject import Subject
+from .views import face_region, head_grid, part_views, person_box
 
 POSE_MARGIN = 1.25  # the pose network expects its square to be this much larger than the person
+PART_MARGIN = 0.01  # of the crop's long side, for the clothes that the paper's bare mesh misses
+KEYPOINT_SLACK_PX = 4.0  # of 512: any repainting moves a face's points by a few, and none shows
+# Lower, and CLIP would pay for what they forbid. Higher, and a true repair would cost too much.
+ANCHOR_WEIGHTS = {"layout": 20.0, "ghost": 0.7, "detail": 0.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,93 +39,110 @@ class Judges:
     device: torch.device
 
 
-def shape_edited(avatar: Avatar) -> bool:
-    return not torch.equal(avatar.shape, avatar.body.shape)
-
-
-def prompts_for(avatar: Avatar, subject: str, token: str) -> Prompts:
-    """As in the paper, only an edit of shape names the build."""
-    bmi = measure(avatar.body.model, avatar.shape).bmi if shape_edited(avatar) else None
-    return prompts(subject, token, bmi, face_turn_degrees(figure(avatar)))
-
-
-def check_size(image: Tensor, avatar: Avatar) -> None:
-    (width, height), (its_width, its_height) = Box.of_image(image).size, avatar.camera.size
-    if (width, height) != (its_width, its_height):
-        raise DiffBodyError(
-            f"The image is {width}x{height}, but the avatar's canvas is {its_width}x{its_height}. "
-            "Connect the avatar that was rendered, and resize the picture only after refining it."
-        )
-
-
-def body_grid(mask: Tensor, avatar: Avatar | None, resolution: int, whole_frame: bool) -> Grid:
+def body_grid(mask: Tensor, subject: Subject | None, resolution: int, whole_frame: bool) -> Grid:
     """The crop of Step 1: all of the mask, and all of the person."""
-    frame, subject = Box.of_image(mask), Box.of_mask(mask)
+    frame, box = Box.of_image(mask), Box.of_mask(mask)
     if whole_frame:
         return whole(frame, resolution)
-    if avatar is not None:
-        subject |= person_box(figure(avatar))
-    return crop_around(subject, frame, resolution)
+    if subject is not None:
+        box |= person_box(subject.edited)
+    return crop_around(box, frame, resolution)
 
 
-def body_task(
-    image: Tensor, mask: Tensor, grid: Grid, avatar: Avatar | None, judges: Judges | None
-) -> Task:
-    crop, selected = crop_image(image, grid), crop_mask(mask, grid)
-    if avatar is None or judges is None:
-        return Task(crop, selected)
-    return Task(crop, selected, _body_losses(crop, selected, grid, avatar, judges))
+def body_task(image: Tensor, mask: Tensor, strength: Tensor | None, grid: Grid) -> Task:
+    """The crop, as yet with no losses. `strength` is as Render with Mask gives it."""
+    task = Task(crop_image(image, grid), crop_mask(mask, grid))
+    if strength is None:
+        return task
+    return replace(task, strength=crop_mask(strength * (mask > 0), grid) / CONTINUED)
 
 
-def _body_losses(
-    crop: Tensor, mask: Tensor, grid: Grid, avatar: Avatar, judges: Judges
-) -> Losses | None:
-    """None if the mask does not touch the person."""
-    edited, original = figure(avatar), figure(avatar, edited=False)
-    in_photo = _person_grid(original, round((grid.size[0] * grid.size[1]) ** 0.5))
-    now, before = part_views(edited, grid), part_views(original, in_photo)
+def judged(task: Task, grid: Grid, subject: Subject, judges: Judges, published: bool) -> Task:
+    """With the body's losses, unless the mask does not touch the person.
+
+    The `published` ones see the whole crop. Ours see only the person, and are held to the render.
+    """
+    original, device = subject.original, judges.device
+    resolution = round((grid.size[0] * grid.size[1]) ** 0.5)
+    in_photo = crop_around(person_box(original), Box(0, 0, *original.camera.size), resolution)
+    margin = PART_MARGIN * published
+    now, before = part_views(subject.edited, grid, margin), part_views(original, in_photo, margin)
     # A part that the mask does not touch adds only a constant.
-    touched = [name for name, part in now.items() if (part.mask * mask).any()]
+    touched = [name for name, part in now.items() if (part.mask * task.mask).any()]
     if not touched:
-        return None
+        return task
     parts = [(now[name], before[name]) for name in touched if name in before]
-    square = Region.of_box(person_box(edited))
+    square = Region.of_box(person_box(subject.edited))
     x, y = grid.to_cells(torch.tensor(square.centre_px)).tolist()
     person = Region((x, y), POSE_MARGIN * square.side_px * grid.scale)
-    photo = crop_image(avatar.body.photo, in_photo).to(judges.device)
-    return body_losses(crop.to(judges.device), person, photo, parts, judges.models, judges.clip)
+    crop, photo = task.image.to(device), crop_image(subject.avatar.body.photo, in_photo).to(device)
+    paper = partial(body_losses, crop, person, photo, parts, judges.models, judges.clip)
+    if published:
+        return replace(task, losses=paper())
+    within = (grid.take(subject.render.person_mask) > 0.5).float()
+    looks, anchors = paper(within.to(device)), _anchors(task, grid, subject, now, within, device)
+
+    def losses(image: Tensor) -> dict[str, Tensor]:
+        image = image.to(device)
+        return looks(image) | {k: ANCHOR_WEIGHTS[k] * term(image) for k, term in anchors.items()}
+
+    return replace(task, losses=losses)
 
 
-def face_grid(avatar: Avatar, resolution: int) -> Grid | None:
+def _anchors(
+    task: Task,
+    grid: Grid,
+    subject: Subject,
+    now: dict[str, PartView],
+    within: Tensor,
+    device: torch.device,
+) -> dict[str, Term]:
+    avatar, original = subject.avatar, subject.original
+    unit, photo = px_per_m(avatar) * grid.scale, avatar.body.photo
+    # The same place of the photo, and the photo's person at the same number of cells to the metre.
+    same = Grid(
+        Box(grid.box.x + avatar.canvas.x, grid.box.y + avatar.canvas.y, *grid.box.size), grid.size
+    )
+    alike = Grid.over(person_box(original), unit / px_per_m(replace(avatar, pose=avatar.body.pose)))
+    left = torch.zeros_like(within)
+    for name, part in part_views(original, same).items():
+        if name.endswith("arm"):
+            left += part.mask * (1 - now[name].mask if name in now else 1)
+    usual, reference = torch.full_like(within, LEAST_DETAIL).log(), crop_image(photo, alike)
+    for name, part in part_views(original, alike).items():
+        detail, share = detail_of(reference, part.mask, unit)
+        if name in now and (share > 0.5).any():
+            usual[now[name].mask > 0] = detail[share > 0.5].median()
+    strength = torch.ones_like(within) if task.strength is None else task.strength
+    crop, mask = task.image.to(device), (task.mask * within).to(device)
+    return {
+        "layout": layout_loss(crop, within.to(device), strength.to(device), unit),
+        "ghost": ghost_loss(crop, crop_image(photo, same).to(device), left.to(device) * mask, unit),
+        "detail": detail_loss(crop, mask, usual.to(device), unit),
+    }
+
+
+def face_grid(subject: Subject, resolution: int) -> Grid | None:
     """The crop of Step 2, or None if the edit shows no face."""
-    return head_grid(figure(avatar), resolution)
+    return head_grid(subject.edited, resolution)
 
 
-def face_task(image: Tensor, grid: Grid, avatar: Avatar, judges: Judges) -> Task:
-    """It has no losses if the photo shows no face to compare with."""
-    crop, side = crop_image(image, grid), grid.size[0]
-    original = figure(avatar, edited=False)
-    in_photo = head_grid(original, side)
+def face_task(
+    image: Tensor, mask: Tensor, grid: Grid, subject: Subject, judges: Judges, published: bool
+) -> Task:
+    """`mask` is on the grid. There are no losses if the photo shows no face to compare with."""
+    crop, original = crop_image(image, grid), subject.original
+    in_photo = head_grid(original, grid.size[0])
     if in_photo is None:
-        return Task(crop, face_mask(side))
-    reference = crop_image(avatar.body.photo, in_photo)
+        return Task(crop, mask)
+    reference = crop_image(subject.avatar.body.photo, in_photo)
     losses = face_losses(
-        FaceView(crop.to(judges.device), face_region(figure(avatar), grid)),
+        FaceView(crop.to(judges.device), face_region(subject.edited, grid)),
         FaceView(reference.to(judges.device), face_region(original, in_photo)),
-        shape_edited(avatar),
+        subject.shape_edited,
         judges.models,
         judges.clip,
         judges.identity,
+        0.0 if published else KEYPOINT_SLACK_PX,
     )
-    return Task(crop, face_mask(side), losses)
-
-
-def training_crops(body: Body, resolution: int) -> list[Tensor]:
-    """The person, then their face if it is in view."""
-    original = figure_of(body)
-    grids = _person_grid(original, resolution), head_grid(original, resolution)
-    return [crop_image(body.photo, grid) for grid in grids if grid is not None]
-
-
-def _person_grid(original: Figure, resolution: int) -> Grid:
-    return crop_around(person_box(original), Box(0, 0, *original.camera.size), resolution)
+    return Task(crop, mask, losses)

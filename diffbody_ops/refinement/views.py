@@ -27,7 +27,6 @@ PART_GROUPS = {
     "right leg": (Part.RIGHT_THIGH, Part.RIGHT_SHIN, Part.RIGHT_FOOT),
 }
 LEAST_PART = 0.001  # of the crop: a smaller sliver cannot be recognised
-PART_MARGIN = 0.01  # of the crop's long side, for the clothes that the mesh misses
 
 FACE_BORDER = 0.2  # of the crop's width stays as it is (A.4)
 HEAD_PER_FACE = 2.0  # so the mask is a fifth wider than the face
@@ -48,13 +47,13 @@ def part_map(figure: Figure, grid: Grid) -> Tensor:
     return fragments.scatter(figure.parts[fragments.corners[:, 0]].long(), -1)
 
 
-def part_views(figure: Figure, grid: Grid) -> dict[str, PartView]:
-    """The groups of parts that are in view."""
+def part_views(figure: Figure, grid: Grid, margin: float = 0.0) -> dict[str, PartView]:
+    """The groups of parts that are in view, each wider by a share of the grid's long side."""
     shown, views = part_map(figure, grid), {}
     for name, parts in PART_GROUPS.items():
         mask = torch.isin(shown, torch.tensor(parts))
         if mask.float().mean() >= LEAST_PART:
-            mask = grow(mask, PART_MARGIN * max(grid.size)).float()
+            mask = grow(mask, margin * max(grid.size)).float()
             views[name] = PartView(Region.of_box(Box.of_mask(mask)), mask)
     return views
 

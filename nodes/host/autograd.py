@@ -71,8 +71,8 @@ class _Differentiable(TorchFunctionMode):
             for saved in self._saved.pop(args[0].untyped_storage().data_ptr(), ()):
                 saved.copy()
         if any(isinstance(a, Tensor) and a.requires_grad for a in (*args, *kwargs.values())):
-            convert = _held if _LAYERS.search(name) else _ordinary
-            args = (args[0] if writes else _ordinary(args[0]), *map(convert, args[1:]))
+            convert = _held if _LAYERS.search(name) else ordinary
+            args = (args[0] if writes else ordinary(args[0]), *map(convert, args[1:]))
             kwargs = {key: convert(value) for key, value in kwargs.items()}
         elif writes and isinstance(args[0], Tensor) and args[0].is_inference():
             with torch.inference_mode():  # the host is filling a buffer of its own
@@ -80,7 +80,7 @@ class _Differentiable(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _ordinary(value: Any) -> Any:
+def ordinary(value: Any) -> Any:
     if not (isinstance(value, Tensor) and value.is_inference()):
         return value
     alias = torch.empty(0, dtype=value.dtype, device=value.device)
@@ -93,7 +93,7 @@ def _held(weight: Any) -> Any:
         isinstance(weight, nn.Parameter) or weight.requires_grad
     ):
         return weight.clone()
-    return _ordinary(weight)
+    return ordinary(weight)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ hooks and patches act as they do in KSampler.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from torch import Tensor
 from ...diffbody_ops.core.errors import DiffBodyError
 from ...diffbody_ops.refinement.diffusion import Denoiser, NoGradient
 from . import autograd
+from .checkpointing import KEPT_MEMORY, REPEATED_MEMORY, blocks_to_repeat, checkpointed
 
 T = TypeVar("T")
 Conditioning = list[list[Any]]
@@ -92,16 +93,24 @@ class HostDiffusion:
         layers = list(vae.first_stage_model.modules())
         fused = any(getattr(layer, "fused_norm", False) for layer in layers)  # Flux 2, on CUDA
         with torch.inference_mode():
-            memory = BACKWARD_MEMORY * vae.memory_used_decode(latent.shape, vae.vae_dtype)
-            memory *= UNFUSED_MEMORY if fused else 1
+            forward = vae.memory_used_decode(latent.shape, vae.vae_dtype)
+            forward *= UNFUSED_MEMORY if fused else 1
+            blocks = blocks_to_repeat(vae, forward)
+            memory = forward * (REPEATED_MEMORY if blocks else KEPT_MEMORY)
             comfy.model_management.load_models_gpu(
                 [vae.patcher], memory_required=memory, force_full_load=vae.disable_offload
             )
         reduce = self.bfloat16 and torch.bfloat16 in vae.working_dtypes
-        with (
-            autograd.switched(layers, "fused_norm", False),  # that kernel has no backward pass
-            torch.autocast("cpu", torch.bfloat16, enabled=reduce),
-        ):
+
+        @contextmanager
+        def decoding() -> Iterator[None]:
+            with (
+                autograd.switched(layers, "fused_norm", False),  # that kernel has no backward pass
+                torch.autocast("cpu", torch.bfloat16, enabled=reduce),
+            ):
+                yield
+
+        with decoding(), checkpointed(blocks, decoding):
             pictures = vae.first_stage_model.decode(latent.to(vae.device, vae.vae_dtype))
         pictures = vae.process_output(pictures.to("cpu", torch.float32, copy=True))
         return pictures.movedim(1, -1).flatten(0, -4)[0, ..., :3]

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from PIL import Image
+from torch import Tensor
 
+from ...diffbody_ops.core.box import Box
 from ...diffbody_ops.core.pixels import Grid
+from ...diffbody_ops.refinement.detail import restored
 from ...diffbody_ops.refinement.loop import Iteration, Task, refine
 from ...diffbody_ops.refinement.settings import RefineSettings
 from .conditioning import Cropper
@@ -39,12 +42,11 @@ class Refiner:
         reduced = self.settings.reduced_precision and task.losses is not None
         return HostDiffusion(self.model, self.vae, guidance, reduced)
 
-    def __call__(
-        self, task: Task, grid: Grid, frame_size: tuple[int, int], index: int = 0
-    ) -> Iteration:
+    def __call__(self, task: Task, grid: Grid, image: Tensor, index: int = 0) -> Iteration:
+        """The best iteration on a crop of the image. Its picture is ready to be pasted."""
         passes = self.settings.passes(task.losses is not None)
         progress = Progress(passes * self.settings.steps + (passes if task.losses else 1))
-        diffusion = self.diffusion(task, grid, frame_size, index)
+        diffusion = self.diffusion(task, grid, Box.of_image(image).size, index)
         diffusion.on_step = progress
 
         def watch(iteration: Iteration) -> None:
@@ -64,7 +66,11 @@ class Refiner:
                 f"Loss {self.losses[-passes]:.4f} at first, and lowest at iteration {best.number} "
                 f"of {passes}: {best.loss:.4f}."
             )
-        return best
+        if self.settings.published:
+            return best
+        plain = task.picture(diffusion, best.start)
+        picture = restored(image, grid, task, best.picture, plain, self.settings)
+        return replace(best, picture=picture)
 
     def ui(self) -> dict[str, list[Any]]:
         """The notes, for the node and for the API, which also gets each iteration's loss."""

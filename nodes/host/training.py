@@ -12,13 +12,18 @@ from torch import Tensor
 from ...diffbody_ops.core.errors import DiffBodyError
 from ...diffbody_ops.refinement.diffusion import NoGradient
 from ...diffbody_ops.refinement.dreambooth import Example, Trained, train
+from ...diffbody_ops.refinement.lessons import Lesson
 from ...diffbody_ops.refinement.settings import TrainSettings
 from .diffusion import BACKWARD_MEMORY, Guidance, HostDiffusion
 from .progress import Progress
 
 
 def train_model(
-    model: Any, clip: Any, vae: Any, pictures: Sequence[tuple[Tensor, str]], settings: TrainSettings
+    model: Any,
+    clip: Any,
+    vae: Any,
+    pictures: Sequence[tuple[Sequence[Lesson], str]],
+    settings: TrainSettings,
 ) -> Trained:
     """Trains on crops with their prompts. The MODEL stays as it is."""
     texts = [clip.encode_from_tokens_scheduled(clip.tokenize(prompt)) for _, prompt in pictures]
@@ -27,10 +32,10 @@ def train_model(
     if model.is_dynamic() and (settings.method == "full" or hooked):
         model = _unpaged(model)
     examples = []
-    for (crop, _), text in zip(pictures, texts, strict=True):
+    for (lessons, _), text in zip(pictures, texts, strict=True):
         diffusion = HostDiffusion(model, vae, Guidance(text, text), settings.reduced_precision)
-        examples.append(Example(diffusion, diffusion.encode(crop)))
-    memory = 2 * BACKWARD_MEMORY * model.memory_required(examples[0].latent.shape)
+        examples.append(Example.of(diffusion, lessons))
+    memory = 2 * BACKWARD_MEMORY * model.memory_required(examples[0].latents[0].shape)
     comfy.model_management.load_models_gpu([model], memory_required=memory)
     progress = Progress(settings.steps)
     try:

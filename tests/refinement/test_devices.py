@@ -51,7 +51,7 @@ HOOKED = {
 WORK = {
     "one pass": (hinted(**ONE_PASS), 2),
     "exact gradient": (hinted(**JUDGED, **EXACT), 3),
-    "estimated gradient": ({"work": body_refiner(**JUDGED, **TWICE)}, 15),
+    "estimated gradient": ({"work": body_refiner(**JUDGED, **TWICE, strength=["render", 5])}, 15),
     "face": ({"work": face_refiner(**EXACT, keep_if_no_better=False)}, 3),
     "lora": (trained(JUDGED | {"preset": "paper", "iterations": 2}), 3),
     "full": (trained(method="full"), 8),
@@ -84,9 +84,10 @@ def device_host(tmp_path_factory, host):
 
 
 def picture(host, nodes):
+    """The picture, and the loss of each pass."""
     run = host.run(models() | person(turn=25.0) | nodes | {"out": tensor_out(["work", 0])})
     assert "without optimising" not in run.text("work")
-    return tensors(run, "out")[0]
+    return tensors(run, "out")[0], torch.tensor(run.outputs["work"]["losses"] or [0.0])
 
 
 @cache
@@ -96,9 +97,13 @@ def outcome(host, work):
 
 @pytest.mark.parametrize(("kind", "work"), [(k, work) for k in HOSTS for work in HOSTS[k][2]])
 def test_a_device_in_half_precision_gives_the_cpus_picture(host, device_host, kind, work):
-    on_cpu = outcome(host, work)
-    levels = 255 * (outcome(device_host(kind), work) - on_cpu).abs().max()
-    assert 0 < levels < WORK[work][1]
+    (on_cpu, its_losses), (on_device, losses) = (
+        outcome(h, work) for h in (host, device_host(kind))
+    )
+    if losses.argmin() == its_losses.argmin():
+        assert 0 < 255 * (on_device - on_cpu).abs().max() < WORK[work][1]
+    else:  # two passes nearly tie, and rounding has chosen the other
+        torch.testing.assert_close(losses, its_losses, rtol=0.02, atol=0)
 
 
 @cache
@@ -132,8 +137,8 @@ def test_neither_cancel_nor_lack_of_memory_leaves_a_trace_on_the_device(device_h
         return trained(model=["fault", 0]) | {"fault": patch}
 
     running = device_host("paged")
-    before = picture(running, trained())
+    before = picture(running, trained())[0]
     for fault, message in (("cancel", "Cancelled"), ("memory", "memory")):
         with pytest.raises(PromptError, match=message):
             picture(running, through(fault))
-    assert torch.equal(picture(running, through("none")), before)
+    assert torch.equal(picture(running, through("none"))[0], before)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from comfy_host import PromptError
-from diffbody_ops.refinement.prompts import prompts
+from diffbody_ops.refinement.prompts import cautious_bmi, prompts
 from diffbody_ops.refinement.views import face_mask
 from diffusion_prompts import (
     AVATAR,
@@ -37,6 +37,20 @@ def test_the_prompts_follow_table_4(bmi, build):
     )
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "build"),
+    [
+        (28, 31, "a sks"),
+        (28, 42, "a fat"),
+        (40, 32, "a sks"),
+        (18, 19, "a sks"),
+        (20, 16, "an under"),
+    ],
+)
+def test_a_weight_that_is_only_fitted_needs_a_large_change_for_a_word(before, after, build):
+    assert prompts("man", "sks", cautious_bmi(before, after)).body.startswith(f"photo of {build}")
+
+
 def step_2(host, nodes, image=RENDER, **inputs):
     """The run, the picture before and after, the face's mask, and its box."""
     places = {"source": ["face", 0], "mask": ["face", 1], "bounding_box": ["face", 2]}
@@ -61,9 +75,16 @@ def test_only_the_face_changes(host):
 
 
 def test_a_face_that_no_iteration_improves_is_left_as_it_was(host):
-    run, before, after, mask, _ = step_2(host, person())
+    run, before, after, mask, _ = step_2(host, person(), preset="paper", steps=2)
     assert torch.equal(before, after) and not mask.any()
     assert "No iteration beat" in run.text("face")
+
+
+def test_a_face_of_real_pixels_is_not_sampled(host):
+    broken = {"broken": node("ProbeFault", model=["checkpoint", 0], fault="memory", after=0)}
+    run, before, after, mask, _ = step_2(host, person(pose="wave") | broken, model=["broken", 0])
+    assert torch.equal(before, after) and not mask.any()
+    assert "the photo's own" in run.text("face")
 
 
 def test_with_no_face_in_view_the_picture_is_left_and_the_node_says_so(host):
@@ -95,7 +116,8 @@ def test_an_image_that_is_not_the_avatars_size_is_named(host, photo, refiner):
 def test_a_missing_network_is_named_before_any_sampling(host):
     broken = node("ProbeFault", model=["checkpoint", 0], fault="memory", after=0)
     with pytest.raises(PromptError, match=r"w600k_r50.onnx is missing.*https://.*diffbody"):
-        step_2(host, person() | {"broken": broken}, model=["broken", 0], identity="ArcFace")
+        inputs = {"model": ["broken", 0], "identity": "ArcFace", "keep_if_no_better": False}
+        step_2(host, person() | {"broken": broken}, **inputs)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from diffusion_prompts import (
     AVATAR,
     JUDGED,
     MODEL,
+    ONE_PASS,
     PROMPTED,
     RENDER,
     RENDER_MASK,
@@ -24,7 +25,7 @@ from diffusion_prompts import (
     person,
     trainer,
 )
-from prompts import node, tensor_out
+from prompts import node, tensor_out, tensors
 
 PICTURE = {"image": RENDER, "mask": RENDER_MASK, **JUDGED}
 EDIT = {"turn": 25.0}
@@ -99,6 +100,7 @@ def test_a_clip_vision_embeds_as_in_the_host(host, photo):
 
 def report(host, prompt=None, **inputs):
     """What the body refiner shows."""
+    inputs = {"mask": ["render", 3], "strength": ["render", 5]} | inputs
     nodes = {"refine": body_refiner(**JUDGED, **inputs), "out": tensor_out(["refine", 0])}
     return host.run(models() | person(**EDIT) | (prompt or {}) | nodes).outputs["refine"]
 
@@ -131,12 +133,34 @@ def test_each_iteration_shows_its_picture_and_its_loss(host):
 def test_a_mask_away_from_the_person_has_no_losses(host):
     corner = torch.zeros(400, 272)
     corner[:12, :12] = 1
-    assert not report(host, given(host, corner=corner), mask=["corner", 0]).get("losses")
+    shown = report(host, given(host, corner=corner), mask=["corner", 0], strength=["corner", 0])
+    assert not shown.get("losses") and "without the person" in shown["text"][0]
 
 
 @pytest.mark.parametrize(("layer", "axes"), [("conv1d", 1), ("conv3d", 3), ("conv_transpose2d", 2)])
 def test_a_gradient_outlives_the_buffer_of_a_streamed_weight(host, layer, axes):
     assert check(host, {}, "streamed_gradient_error", layer=layer, axes=axes) == 0
+
+
+def test_a_decoder_without_room_keeps_little_and_gives_the_same_gradient(host):
+    found = check(host, models(), "repeated_decoder", {"model": MODEL})
+    assert found["error"] < 1e-5 and found["kept"] < 0.4 and not found["patched"]
+
+
+def test_a_model_with_an_avatar_paints_the_person_or_the_background_and_never_both(host):
+    links = {"render": 0, "person": 2, "body": 3, "background": 4}
+    prompt = (
+        models() | person(**EDIT) | {f"{k}_": tensor_out(["render", v]) for k, v in links.items()}
+    )
+    for key, mask in (("all", RENDER_MASK), ("around", ["render", 4])):
+        prompt[key] = body_refiner(**JUDGED, **ONE_PASS, mask=mask, strength=["render", 5])
+        prompt[f"{key}_"] = tensor_out([key, 0])
+    run = host.run(prompt)
+    seen = {key: tensors(run, f"{key}_")[0] for key in (*links, "all", "around")}
+    for key, mask in (("all", "body"), ("around", "background")):
+        changed = (seen[key] != seen["render"]).any(3)
+        assert not changed[seen[mask] == 0].any() and changed[seen[mask] > 0.5].float().mean() > 0.9
+    assert "background is left" in run.text("all") and "without the person" in run.text("around")
 
 
 def faulty(fault):

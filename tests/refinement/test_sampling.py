@@ -9,6 +9,7 @@ from torch.nn import functional
 from comfy_host import PromptError
 from diffbody_ops.core.box import Box
 from diffbody_ops.refinement.crops import crop_around
+from diffbody_ops.rendering.repairs import GUESSED, SEAM
 from diffusion_prompts import (
     MODEL,
     ONE_PASS,
@@ -24,6 +25,7 @@ from diffusion_prompts import (
 from prompts import node
 
 IMAGE, MASK, HINT = ["image", 0], ["mask", 0], ["hint", 0]
+PAPER_PASS = ONE_PASS | {"preset": "paper"}  # which pastes what the VAE gives
 HOLE = slice(40, 88), slice(32, 96)
 
 
@@ -85,7 +87,7 @@ def test_one_pass_is_the_hosts_masked_ksampler(host, square, family, added):
         mask[:, 96:120] = 0.5
     nodes, inputs = addition(added) if added else ({}, {})
     prompt = models(family) | given(host, image=square, mask=mask) | nodes
-    settings = {"seed": 7, "steps": 3, "cfg": 3.0, "whole_frame": True, **ONE_PASS}
+    settings = {"seed": 7, "steps": 3, "cfg": 3.0, "whole_frame": True, **PAPER_PASS}
     ours = refined(host, prompt, **inputs, **settings)
     sampler = ksampler(PROMPTED | inputs, family in ("inpainting", "flux_fill"))
     theirs = result(host, prompt | sampler, ["decode", 0])
@@ -112,6 +114,28 @@ def test_refining_repairs_a_damaged_patch_and_touches_nothing_else(host):
     before, once, iterated = ((p - clean).square().mean() for p in (damaged, *pictures))
     assert once < before / 3 and iterated < before / 3
     assert all(torch.equal(picture[mask == 0], damaged[mask == 0]) for picture in pictures)
+
+
+def test_much_noise_repairs_a_wrong_colour_while_little_keeps_a_pattern(host):
+    clean = torch.full((1, 128, 128, 3), 0.5)
+    clean[0, 16:112, 16:112] = torch.tensor([0.8, 0.15, 0.15])
+    patch, pattern = (slice(48, 72), slice(28, 52)), (slice(32, 96), slice(72, 104))
+    image, strength = clean.clone(), torch.zeros(1, 128, 128)
+    image[0][patch] = torch.tensor([0.15, 0.25, 0.75])
+    image[0][pattern][:16] = image[0][pattern][32:48] = 0.92
+    strength[0][patch], strength[0][pattern] = GUESSED, SEAM
+    mask = (strength > 0).float()
+
+    def left(strength):
+        """The shares of the wrong colour and of the stripes that are still there."""
+        prompt = models() | given(host, image=image, mask=mask, strength=strength)
+        result = refined(host, prompt, strength=["strength", 0], cfg=3.0, whole_frame=True)
+        now, before = (result - clean)[0], (image - clean)[0]
+        return [(now * before)[at].sum() / before[at].square().sum() for at in (patch, pattern)]
+
+    (colour, stripes), weak, strong = (left(s) for s in (strength, SEAM * mask, GUESSED * mask))
+    assert colour < 0.1 and stripes > 0.45
+    assert weak[0] > 0.25 and strong[1] < 0.3  # no one noise does both
 
 
 def test_the_seed_alone_decides_the_picture(host, square):
@@ -241,7 +265,7 @@ def test_a_checkpoint_from_the_stock_loader_is_refined(host, square):
     try:
         prompt = models() | given(host, image=square, mask=hole())
         prompt["checkpoint"] = node("CheckpointLoaderSimple", ckpt_name=path.name)
-        settings = {"seed": 7, "steps": 3, "cfg": 3.0, "whole_frame": True, **ONE_PASS}
+        settings = {"seed": 7, "steps": 3, "cfg": 3.0, "whole_frame": True, **PAPER_PASS}
         ours = refined(host, prompt, **settings)
         theirs = result(host, prompt | ksampler(PROMPTED, False), ["decode", 0])
     finally:

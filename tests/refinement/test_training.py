@@ -1,5 +1,7 @@
 """DreamBooth, and the state in which the diffusion nodes leave the host."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -89,11 +91,16 @@ def outcome(host, work, model):
     return result(host, prompt, ["refine" if work in ("lora", "full") else "work", 0])
 
 
+@pytest.fixture(scope="module")
+def undisturbed(host, tmp_path_factory):
+    """Each work's picture, from a host in which nothing has failed."""
+    with running_host(tmp_path_factory.mktemp("fresh"), models=host.models) as fresh:
+        return {work: outcome(fresh, work, MODEL) for work in WORK}
+
+
 @pytest.mark.parametrize("work", WORK)
-def test_neither_a_run_nor_cancel_nor_lack_of_memory_leaves_a_trace(host, work, tmp_path):
+def test_neither_a_run_nor_cancel_nor_lack_of_memory_leaves_a_trace(host, work, undisturbed):
     state = check(host, scene(), "fingerprint", LOADED)
-    with running_host(tmp_path, models=host.models) as fresh:
-        first = outcome(fresh, work, MODEL)
     outcome(host, work, MODEL)
     for fault, message in (("cancel", "Cancelled"), ("memory", "memory")):
         prompt = scene() | {"fault": node("ProbeFault", model=MODEL, fault=fault, after=1)}
@@ -101,7 +108,7 @@ def test_neither_a_run_nor_cancel_nor_lack_of_memory_leaves_a_trace(host, work, 
         with pytest.raises(PromptError, match=message):
             host.run(prompt)
     # Through a clone of the MODEL, so that the host does not answer from its cache.
-    assert torch.equal(outcome(host, work, ["again", 0]), first)
+    assert torch.equal(outcome(host, work, ["again", 0]), undisturbed[work])
     probe = node("ProbeCheck", name="fingerprint", options="{}", **LOADED)
     run = host.run(scene() | {"check": probe})
     assert "checkpoint" in run.cached
@@ -109,7 +116,12 @@ def test_neither_a_run_nor_cancel_nor_lack_of_memory_leaves_a_trace(host, work, 
 
 
 @pytest.mark.parametrize(
-    ("make", "widget"), [(trainer, "learning_rate"), (body_refiner, "noise"), (face_refiner, "cfg")]
+    ("make", "widget"),
+    [
+        (trainer, "learning_rate"),
+        (body_refiner, "noise"),
+        (partial(face_refiner, keep_if_no_better=False), "cfg"),
+    ],
 )
 def test_nan_in_a_widget_is_named(host, make, widget):
     prompt = scene() | {"work": make(**{widget: "nan"}), "out": json_out(["work", 0])}

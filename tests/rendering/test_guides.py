@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from diffbody_ops.core.pixels import look_up
 from diffbody_ops.perception.keypoints import BODY, FACE, Point
 from diffbody_ops.rendering.guides import render_guides
+from diffbody_ops.rendering.openpose import draw_openpose
 from known_poses import SIZE, figure_in, pose_of
 
 SHOULDERS_AND_HIPS = [Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER, Point.LEFT_HIP, Point.RIGHT_HIP]
@@ -61,6 +64,19 @@ def test_parts_have_densepose_s_colours(guides):
 def test_a_large_canvas_shows_the_same_figure(guides):
     large = render_guides(figure_in(pose_of("a_pose"), (5 * SIZE[0], 5 * SIZE[1])))
     assert (large.depth[2::5, 2::5] - guides.depth).abs().mean() < 0.002
+
+
+def test_lines_follow_the_person_and_not_the_canvas(guides):
+    person = guides.keypoints
+    amid = replace(person, size=(4 * SIZE[0], 4 * SIZE[1]))
+    small, large = (draw_openpose([one]).any(-1).sum() for one in (person, amid))
+    assert 0.8 < large / small < 1.3
+
+
+def test_the_body_alone_has_no_fingers_and_no_face(guides):
+    alone = draw_openpose([guides.keypoints], body_only=True)
+    assert between(guides, alone, [Point.RIGHT_ELBOW]) == [255, 255, 0]
+    assert between(guides, alone, [-1]) == [0, 0, 0] and not (alone == 1).all(-1).any()
 
 
 def test_a_figure_outside_the_canvas_leaves_it_blank():

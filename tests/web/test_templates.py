@@ -9,9 +9,15 @@ from PIL import Image
 from browsing import EDIT, shipped
 from comfy_host import EXAMPLE
 from demo import RESULT, WORKFLOWS, load_workflow
+from newer_nodes import NEWER_NODES
 from tiny_swap import with_test_model
 
-NAMES = sorted(path.stem for path in WORKFLOWS.glob("*.json"))
+# The pinned host cannot open a template that needs a newer one.
+NAMES = sorted(
+    path.stem
+    for path in WORKFLOWS.glob("*.json")
+    if not any(kind in path.read_text() for kind in NEWER_NODES)
+)
 SHORT = {
     "DiffBodyDreamBoothTrain": {"steps": 2},
     "DiffBodyIterativeMaskedRefine": {"iterations": 1, "steps": 2, "optimise": False},

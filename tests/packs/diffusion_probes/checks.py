@@ -88,6 +88,37 @@ def streamed_gradient_error(layer, axes):
     return float((gradients[1] - gradients[0]).norm() / gradients[0].norm())
 
 
+def repeated_decoder(model):
+    """A small decoder of SD1's kind, with room and without: its gradients, and what it keeps."""
+    families = importlib.import_module(
+        f"{nodes.NODE_CLASS_MAPPINGS['DiffBodyTestFamily'].__module__}.families"
+    )
+    vae, host = families.networks.vae(), ours("nodes.host.diffusion")
+    network = families.AutoencoderKL(ddconfig=families.AUTOENCODER | {"ch": 32}, embed_dim=4)
+    vae.first_stage_model = families.fill(network, 0).to(vae.vae_dtype)
+    vae.patcher = families.networks.patcher(network)
+    diffusion = host.HostDiffusion(model, vae, host.Guidance([], []))
+    start = torch.randn(1, 4, 8, 8, generator=torch.Generator().manual_seed(0))
+    gradients, kept = [], []
+    for estimate in (0, 10**15):
+        vae.memory_used_decode = lambda *_, estimate=estimate: estimate
+        with diffusion.recording():
+            latent, before = start.to(diffusion.device).clone().requires_grad_(), _saved_bytes()
+            total = diffusion.decode(latent).square().sum()
+            kept.append(_saved_bytes() - before)
+            gradients += torch.autograd.grad(total, latent)
+    error = float((gradients[1] - gradients[0]).norm() / gradients[0].norm())
+    patched = any("forward" in vars(layer) for layer in network.modules())
+    return {"error": error, "kept": kept[1] / kept[0], "patched": patched}
+
+
+def _saved_bytes():
+    """What the recordings under way hold for their backward passes."""
+    modes = torch.overrides._get_current_function_mode_stack()
+    groups = [group for mode in modes for group in mode._saved.values()]
+    return sum(max((one.tensor.nbytes for one in group), default=0) for group in groups)
+
+
 def _first_pass(model, vae, positive, negative, task, grid, size):
     settings = refinement("settings").PRESETS["paper"]
     guidance = ours("nodes.host.diffusion").Guidance(positive, negative, 7.5)
@@ -96,14 +127,16 @@ def _first_pass(model, vae, positive, negative, task, grid, size):
     return refinement("loop").first_pass(diffusion, task, settings, generator), settings
 
 
-def _task(step, image, mask, avatar, clip_vision, resolution):
-    tasks = refinement("tasks")
+def _task(step, image, mask, avatar, clip_vision, resolution, published=True):
+    tasks, subject = refinement("tasks"), refinement("subject").Subject(avatar)
     judges = ours("nodes.host.judges").load_judges(CPU, clip_vision, "stand_in_identity.onnx")
     if step == "face":
-        grid = tasks.face_grid(avatar, resolution)
-        return tasks.face_task(image[0], grid, avatar, judges), grid
-    grid = tasks.body_grid(mask[0], avatar, resolution, False)
-    return tasks.body_task(image[0], mask[0], grid, avatar, judges), grid
+        grid = tasks.face_grid(subject, resolution)
+        inner = refinement("views").face_mask(grid.size[0])
+        return tasks.face_task(image[0], inner, grid, subject, judges, published), grid
+    grid = tasks.body_grid(mask[0], subject, resolution, False)
+    task = tasks.body_task(image[0], mask[0], None, grid)
+    return tasks.judged(task, grid, subject, judges, published), grid
 
 
 def slopes(model, vae, positive, negative, image, mask, avatar, clip_vision, step, term):
@@ -163,8 +196,9 @@ def pass_against_diffusers(model, vae, positive, negative, image, mask):
 
 def training_against_diffusers(model, clip, vae, image, method, steps):
     """Both sides' losses, and how their changes of the weights compare."""
-    settings = refinement("settings").TrainSettings(method, steps, 1e-4, 4, 0, False)
-    trained = ours("nodes.host.training").train_model(model, clip, vae, [(image[0], "a")], settings)
+    settings = refinement("settings").TrainSettings(method, steps, 1e-4, 4, reduced_precision=False)
+    pictures = [([refinement("lessons").Lesson(image[0])], "a")]
+    trained = ours("nodes.host.training").train_model(model, clip, vae, pictures, settings)
     text = clip.encode_from_tokens(clip.tokenize("a"))
     latent, plain = vae.encode(image) * 0.18215, peer()
     generator = torch.Generator().manual_seed(0)
@@ -206,8 +240,8 @@ def training_against_diffusers(model, clip, vae, image, method, steps):
 
 def denoising_loss(model, clip, vae, avatar):
     """The training loss on noise that training has not seen, with nothing learnt meanwhile."""
-    crops = refinement("tasks").training_crops(avatar.body, 128)
-    pictures = list(zip(crops, refinement("prompts").prompts("person", "sks"), strict=True))
     settings = refinement("settings").TrainSettings("lora", 16, 1e-12, seed=99)
+    crops = refinement("lessons").lessons(avatar.body, 128, settings)
+    pictures = list(zip(crops, refinement("prompts").prompts("person", "sks"), strict=True))
     losses = ours("nodes.host.training").train_model(model, clip, vae, pictures, settings).losses
     return sum(losses) / len(losses)
