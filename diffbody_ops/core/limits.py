@@ -13,8 +13,11 @@ MAX_BATCH_PIXELS = 4_000_000_000
 MAX_CANVAS_GROWTH = 16
 # What ComfyUI keeps of each photo, up to one posed render: bytes, and bytes for each pixel.
 HELD_PER_PHOTO = (120_000_000, 90)
+# The most that one process of the command takes: bytes, and bytes for each pixel of its photo.
+WORKING = (1_500_000_000, 100)
 # A further render is a picture with alpha and two masks, in float32.
 RENDER_BYTES_PER_PIXEL = 24
+MAX_CHART_BYTES = 1_000_000
 MAX_JSON_BYTES = 64_000_000
 MAX_JSON_DEPTH = 32
 
@@ -53,6 +56,10 @@ def check_canvas(canvas: tuple[int, int], photo: tuple[int, int]) -> None:
 
 def held_bytes(size: tuple[int, int]) -> int:
     return HELD_PER_PHOTO[0] + HELD_PER_PHOTO[1] * size[0] * size[1]
+
+
+def working_bytes(size: tuple[int, int]) -> int:
+    return WORKING[0] + WORKING[1] * size[0] * size[1]
 
 
 def check_memory(needs: Sequence[int], free: int, what: str) -> None:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ..core.errors import DiffBodyError
 from ..core.limits import MAX_JSON_BYTES, MAX_JSON_DEPTH, check_batch
 from ..core.pixels import inside
+from ..core.text import decoded
 from .keypoints import (
     BODY,
     COCO_POINTS,
@@ -66,11 +67,9 @@ def read_json(data: bytes | str, size: Size | None = None) -> list[list[Keypoint
             f"The pose file is over the limit of {MAX_JSON_BYTES // 10**6} MB. Split its frames "
             "over several files."
         )
+    text = decoded(data, "The pose file") if isinstance(data, bytes) else data
     try:
-        if isinstance(data, bytes):
-            # Only names can hold other letters than ASCII, so an editor's code page does no harm.
-            data = data.decode(json.detect_encoding(data), "surrogateescape")
-        value = json.loads(data)
+        value = json.loads(text)
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:

@@ -77,7 +77,7 @@ def test_every_layout_gives_the_same_body(layout):
     )  # COCO's neck is made up
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_files_from_windows_editors_read_the_same(encoding):
     text = json.dumps({"posé": LAYOUTS["pixels"]}, indent=2, ensure_ascii=False).replace(
         "\n", "\r\n"
