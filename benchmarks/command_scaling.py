@@ -47,7 +47,7 @@ def cost(*arguments: str | Path) -> Cost:
 
 
 def edit(photos: list[Path], out: Path, *flags: str) -> Cost:
-    spent = cost("-m", "diffbody_ops.cli", "edit", *photos, "-o", out, *flags)
+    spent = cost("-m", "diffbody_ops.cli", "edit", *photos, "-o", out, "--jobs", "1", *flags)
     for photo in (photos[0], photos[-1]):
         before, after = Image.open(photo), Image.open(out / f"{photo.stem}.png")
         if before.size != after.size or not ImageChops.difference(before, after).getbbox():

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from . import options
+from .body.facts import Facts
 from .fitting.body import Body
 from .options import Values
 from .perception.choice import choice_in_words
+from .sizes.chart import Chart
 
 LEAVES_CANVAS = "Part of the person leaves the picture. Set `canvas` to extend to keep all of them."
 NO_KEYPOINTS = "The `keypoints` hold nobody, so the built-in detector found the person."
+ROUGH_SIZE = "The size that the person has in the photo is a guess. `true_height_cm` improves it."
 
 _USUAL = options.defaults(options.EDIT)
 _MOVE_THE_FACE = ("add_kg", "weight_kg", "add_cm", "height_cm", "muscularity")
@@ -37,11 +40,16 @@ def pose_taken(words: str) -> list[str]:
     return [f"Took the pose of the {words}. Set `pose_person` for another."] if words else []
 
 
-def unheeded(edits: Sequence[Values], has_source: bool) -> list[str]:
+def about_chart(chart: Chart, facts: Facts) -> list[str]:
+    return chart.notes + [ROUGH_SIZE] * (facts.height_cm is None)
+
+
+def unheeded(edits: Sequence[Values], has_source: bool, has_size: bool = False) -> list[str]:
     """A line for each setting that is made, and acts on none of these edits.
 
     Args:
         has_source: whether a photo, keypoints or a skeleton picture gives the pose.
+        has_size: whether a size chart gives the shape.
     """
     made = {name for values in edits for name, usual in _USUAL.items() if values[name] != usual}
     reasons: dict[str, str] = {}
@@ -52,9 +60,9 @@ def unheeded(edits: Sequence[Values], has_source: bool) -> list[str]:
         reasons |= dict.fromkeys(("placement", "pose_person"), why)
     elif all(values["upper_body_only"] for values in edits):
         reasons["placement"] = "`upper_body_only` leaves the legs where they are"
-    if made.isdisjoint(_MOVE_THE_FACE):
+    if not has_size and made.isdisjoint(_MOVE_THE_FACE):
         reasons["face_strength"] = "the weight stays"
-    if made.isdisjoint(option.name for option in options.SHAPE if option.label):
+    if not has_size and made.isdisjoint(option.name for option in options.SHAPE if option.label):
         reasons["shading"] = "the shape stays"
     return [
         f"`{name}` has no effect, since {why}." for name, why in reasons.items() if name in made

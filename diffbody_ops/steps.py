@@ -30,6 +30,8 @@ from .perception.items import read_painted
 from .perception.keypoints import Keypoints, is_same_person
 from .perception.networks import naming_wrong_files
 from .perception.transparency import dabs_on, is_transparency
+from .sizes.chart import Size
+from .sizes.solve import check_free, with_size
 from .texture.avatar import Avatar
 from .texture.project import TextureSettings, project_texture
 
@@ -152,9 +154,10 @@ class Request:
     shape: ShapeEdit
     pose: PoseEdit
     extend: bool
+    size: Size | None = None
 
     @classmethod
-    def of(cls, values: Values, source: PoseSource = None) -> Request:
+    def of(cls, values: Values, source: PoseSource = None, size: Size | None = None) -> Request:
         # A widget cannot be empty, so 0 stands for no target. The default then says the same.
         shape = {
             option.name: values[option.name]
@@ -178,15 +181,21 @@ class Request:
             turn_degrees=values["turn"],
             placement=values["placement"],
         )
-        return cls(ShapeEdit(**shape), pose, values["canvas"] == "extend")
+        if size:
+            check_free(ShapeEdit(**shape), size)
+        return cls(ShapeEdit(**shape), pose, values["canvas"] == "extend", size)
 
     def apply(self, avatar: Avatar) -> Avatar:
         """The edited avatar, still on its old canvas."""
         try:
-            shaped = edit(avatar, self.shape, PoseEdit())
+            shape = self.shape
+            if self.size:
+                shape = with_size(avatar.body.model, avatar.shape, shape, self.size)
+            shaped = edit(avatar, shape, PoseEdit())
         except DiffBodyError as error:
             usual = asdict(ShapeEdit())
             made = [f"`{k}` at {v:g}" for k, v in asdict(self.shape).items() if v != usual[k]]
+            made = [f'size "{self.size.name}"', *made] if self.size else made
             raise DiffBodyError(f"With {' and '.join(made)}: {error}") from error
         return edit(shaped, ShapeEdit(), self.pose)
 

@@ -13,6 +13,7 @@ from .item_mask import ItemMask
 from .merge import PoissonMerge
 from .refine import FaceCropRefine, IterativeMaskedRefine
 from .render import Measure, RenderGuides, RenderWithMask, ToMesh
+from .size_chart import SizeChart
 from .train import DreamBoothTrain, Prompt
 
 
@@ -36,6 +37,7 @@ class DiffBodyExtension(ComfyExtension):
             ToMesh,
             EditorScene,
             ItemMask,
+            SizeChart,
         ]
 
 

@@ -133,7 +133,7 @@ class EditPoseShape(io.ComfyNode):
         items = [_with_regions(item) for item in rows(**lists | poses | series)]
         avatars = [item["avatar"] for item in items]
         people = [index for index, one in enumerate(avatars) if not isinstance(one, Nobody)]
-        _check_memory([avatars[index] for index in people])
+        check_renders_fit([avatars[index] for index in people])
         taken, notes = take_poses(items)
         progress = Progress(len(people))
         for index in people:
@@ -142,7 +142,7 @@ class EditPoseShape(io.ComfyNode):
             progress()
         extend = [items[index]["canvas"] == "extend" for index in people]
         placed = on_shared_canvases([avatars[index] for index in people], extend)
-        _check_memory(placed)
+        check_renders_fit(placed)
         for index, avatar in zip(people, placed, strict=True):
             avatars[index] = avatar
             notes[index] += pose_taken(taken[index].who) + [LEAVES_CANVAS] * leaves_canvas(avatar)
@@ -160,7 +160,7 @@ def _edited(item: Values, pose: TakenPose) -> Avatar:
     return with_dragged(request.apply(item["avatar"]), dragged)
 
 
-def _check_memory(avatars: list[Avatar]) -> None:
+def check_renders_fit(avatars: list[Avatar]) -> None:
     """The host keeps every item's render."""
     needs = [RENDER_BYTES_PER_PIXEL * one.canvas.width * one.canvas.height for one in avatars]
     check_memory(needs, free_bytes(), "edits")

@@ -7,9 +7,9 @@ from importlib.metadata import packages_distributions
 
 from comfy_host import COMFYUI, ROOT, host_environment
 
-LAYERS = "core perception body fitting texture scene editing rendering refinement".split()  # noqa: SIM905
+LAYERS = "core perception body fitting texture scene editing rendering sizes refinement".split()  # noqa: SIM905
 HOST_MODULES = {path.stem for path in COMFYUI.iterdir()}
-COMMAND_ONLY = ("imagecodecs", "tifffile")
+COMMAND_ONLY = ("pyvips", "pyvips-binary", "Jinja2", "psutil")
 REQUIRED = re.findall(r"^[^#\n].*", (ROOT / "requirements.txt").read_text(), re.MULTILINE)
 METHOD = sorted((ROOT / "diffbody_ops").rglob("*.py"))
 
@@ -23,7 +23,7 @@ def imports(path):
             yield statement.level, (statement.module or statement.names[0].name).split(".")[0]
 
 
-def test_the_wheel_needs_what_the_manager_installs_and_the_commands_codecs():
+def test_the_wheel_needs_what_the_manager_installs_and_the_commands_own():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     for_nodes = [line for line in project["dependencies"] if not line.startswith(COMMAND_ONLY)]
     assert for_nodes == REQUIRED
@@ -40,7 +40,9 @@ def test_the_requirements_are_exactly_what_the_method_imports():
     owners = packages_distributions()
     used = {plain(owners[name][0]) for name in modules - sys.stdlib_module_names}
     required = set(map(plain, REQUIRED))
-    assert used == required | {"pillowheif", *COMMAND_ONLY}
+    assert used == required | {"pillowheif", "distributed", *map(plain, COMMAND_ONLY)} - {
+        "pyvipsbinary"
+    }
 
 
 def test_the_method_runs_without_the_host_and_each_layer_imports_only_those_above():

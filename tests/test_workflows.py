@@ -43,7 +43,9 @@ def test_links_and_values_are_valid_and_each_missing_file_has_an_address(schemas
                 assert value in settings["options"] or value in offered, (entry, key)
 
 
-@pytest.mark.parametrize(("name", "count"), [("pose_from_photo", 1), ("size_range", 5)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("pose_from_photo", 1), ("size_range", 5), ("size_chart", 5)]
+)
 def test_a_workflow_without_models_saves_its_edits(host, name, count):
     results = [np.array(Image.open(f)) for f in host.run(load_workflow(name)).files(RESULT)]
     assert len({result.tobytes() for result in results}) == count

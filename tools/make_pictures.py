@@ -107,6 +107,7 @@ def main(host: Host) -> None:
         "pose_from_photo": [dancer, dance],
         "pose_editor": [("drag a joint", Image.blend(wave["image"], wave["openpose"], 0.4))],
         "size_range": [lighter, photo, heavier],
+        "size_chart": [("S", lighter[1]), ("M", photo[1]), ("XXL", heavier[1])],
         "paper": [invented, guides[0]],
         "controlnet_mix": guides,
         "modern_inpaint": [invented, ("mask", wave["mask"])],

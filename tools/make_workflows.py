@@ -27,6 +27,7 @@ from workflow_parts import (
     add_geometry,
     add_invented,
     add_measure,
+    add_photo,
     add_sam_3d_body,
     add_sdpose,
     with_result,
@@ -88,6 +89,24 @@ def size_range() -> Workflow:
     return with_result(w, geometry.render, add_measure(w, geometry), name, name=name[0])
 
 
+def size_chart() -> Workflow:
+    w = Workflow(
+        "## One photo in every size of your chart\n\n1. Choose a photo, and give **Fit Body** the "
+        "model's true height.\n2. Paste your chart into **Size Chart**, as CSV or straight from a "
+        "spreadsheet.\n3. Run. Each picture is named by its size.\n\nThe chart needs chest or "
+        "bust, waist or hips, in centimetres or inches. Weight follows from them."
+    )
+    body = add_fit(w, add_photo(w))
+    texture = w.add("DiffBodyProjectTexture", body=body[0])
+    sizes = w.add("DiffBodySizeChart", avatar=texture[0])
+    render = w.add("DiffBodyRenderWithMask", avatar=sizes[0])
+    w.groups = {"Photo": [[body.inputs["image"][0]], [body]], "Edit": [[texture, sizes]]}
+    parts = {"string_a": "DiffBody", "string_b": sizes[1], "delimiter": "_"}
+    name = w.add("StringConcatenate", "File name", **parts)
+    measure = w.add("DiffBodyMeasure", avatar=sizes[0], heading=sizes[2])
+    return with_result(w, render, measure, name, name=name[0])
+
+
 def best_fit() -> Workflow:
     w = Workflow(
         "## Better evidence for hard photos\n\nThe host's SDPose finds the joints and its BiRefNet "
@@ -115,6 +134,7 @@ ALL: tuple[Callable[[], Workflow], ...] = (
     pose_from_photo,
     pose_editor,
     size_range,
+    size_chart,
     paper,
     controlnet_mix,
     modern_inpaint,

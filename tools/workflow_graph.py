@@ -20,6 +20,7 @@ EXTRA_HEIGHT = {
     "StringConcatenate": 80,
     "TextEncodeQwenImageEditPlus": 120,
     "DiffBodyMeasure": 280,
+    "DiffBodySizeChart": 200,
 }
 # Vue nodes are taller than the classic ones, and a run may add a notice or a picture to ours.
 USUAL_ROOM_BELOW = 12
@@ -27,6 +28,7 @@ ROOM_BELOW = {
     "DiffBodyFitSMPLX": 520,
     "DiffBodyProjectTexture": 30,
     "DiffBodyEditPoseShape": 104,
+    "DiffBodySizeChart": 104,
     "DiffBodyDreamBoothTrain": 70,
     "DiffBodyPrompt": 120,
     "DiffBodyIterativeMaskedRefine": 80,

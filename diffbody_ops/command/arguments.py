@@ -17,6 +17,7 @@ from .writing import DEFAULT_QUALITY, FORMATS
 QUALITY = Option(
     "quality", DEFAULT_QUALITY, "Of JPEG and WebP. At 100, WebP is lossless.", (1, 100, 1)
 )
+JOBS = Option("jobs", 0, "Photos to edit at a time. 0 chooses by cores and memory.", (0, 61, 1))
 _NUMBERS = re.compile(r"[-+]?\.?\d[-+.,;\d ]*")
 
 
@@ -50,7 +51,14 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("photos", nargs="+", type=Path, metavar="PHOTO", help="A photo, or a folder of photos.")
     add("-o", "--out", required=True, help="A file for one result, or else a folder.")
-    _add_options(parser.add_argument_group("weight and height"), (*options.SIZE, options.SHADING))
+    group = parser.add_argument_group("weight and height")
+    group.add_argument(
+        "--size-chart",
+        type=Path,
+        metavar="FILE",
+        help="A CSV of sizes with their chest, waist and hips. Writes PHOTO__SIZE.png for each.",
+    )
+    _add_options(group, (*options.SIZE, options.SHADING))
     _add_options(parser.add_argument_group("regions"), options.REGIONAL)
 
     group = parser.add_argument_group("pose")
@@ -84,9 +92,18 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     add("--report", action="store_true", help="Write measurements before and after, NAME.json.")
     add("--overlay", action="store_true", help="Write the fit, items and numbers, NAME.fit.png.")
     add("--items", action="store_true", help="Write the photo's map of items, NAME.items.png.")
+    add("--sheet", action="store_true", help="Write a page of all results to check, sheet.html.")
     add = group.add_mutually_exclusive_group().add_argument
     add("--overwrite", action="store_true", help="Replace files that are already there.")
     add("--skip-existing", action="store_true", help="Write only the files that are missing.")
+
+    group = parser.add_argument_group("many photos").add_mutually_exclusive_group()
+    _add_options(group, [JOBS])
+    group.add_argument(
+        "--cluster",
+        metavar="ADDRESS",
+        help="Your Dask scheduler. Its workers edit the photos, and must see the same folders.",
+    )
     return root.parse_args(_join_ranges(words))
 
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 
-import torch
 from torch import Tensor
 
 from ..core.box import Box
 from ..core.errors import DiffBodyError
 from ..core.pixels import resize
-from .colour import convert, srgb_profile
+from .colour import converted, srgb_profile
 from .picture import Picture
 
 # Proportions that differ by less than this are the same ones, rounded.
@@ -43,11 +42,9 @@ def as_mask(picture: Picture | None, size: tuple[int, int], flag: str) -> Tensor
 
 
 def as_background(background: Picture | None, photo: Picture) -> Tensor | None:
-    """In the photo's colours. One with no colour tags is taken to be in them already."""
+    """In the photo's colours. One with no profile is taken to be in them already."""
     if background is None:
         return None
-    source = background.colour.as_profile()
-    if source is None or background.colour == photo.colour:
+    if background.profile is None or background.profile == photo.profile:
         return background.image
-    target = photo.colour.as_profile() or srgb_profile()
-    return torch.from_numpy(convert(background.image.numpy(), source, target)).clamp_(0, 1)
+    return converted(background.image, background.profile, photo.profile or srgb_profile())

@@ -1,116 +1,73 @@
-"""Pixels of more than 8 bits a channel, which Pillow would cut to 8."""
+"""Pictures of more than 8 bits a channel, which Pillow would cut to 8. They go through libvips."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 import numpy as np
+import pyvips
 from numpy.typing import NDArray
-from PIL import Image, TiffImagePlugin
-from PIL.ExifTags import Base
+from PIL import Image
 
 from ..core.errors import DiffBodyError
-from .colour import avif_property
+from .picture import Picture
 
-WHITE = 65535
-_PNG_DEPTH_OFFSET = 24
-_AV1_HIGH_DEPTH, _AV1_TWELVE_BITS = 0x40, 0x20
-_TIFF_UNSIGNED = 1
+_WHITE = 65535
+_MM_PER_INCH = 25.4
+_PLAIN_DPI = (72.0, 72.0)  # libvips always writes a resolution, and this one says the least
 
-Levels = NDArray[np.uint16]
-
-
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """As they are stored, but scaled to 16 bits and with straight alpha."""
-
-    colour: Levels
-    """(H, W, C) of grey, RGB or CMYK."""
-    alpha: Levels | None
+pyvips.cache_set_max(0)  # it would hold on to the pixels of earlier photos
 
 
-def read_deep(file: Image.Image, path: Path) -> Samples | None:
-    """None if the file has 8 bits or fewer."""
-    bits = _bits(file, path)
-    if bits > 16:
-        raise DiffBodyError(
-            "The picture holds floating-point, signed or 32-bit values, and they do not say "
-            "where white is. Export it with 16 bits a channel."
-        )
-    if bits <= 8:
-        return None
-    if file.format == "TIFF":
-        return _read_tiff(path, bits)
-    if file.format == "HEIF":
+def open_deep(file: Image.Image, path: Path) -> pyvips.Image | None:
+    """Upright and in 16 bits. None if the file has 8 bits or fewer."""
+    if file.format == "HEIF" and file.info["bit_depth"] > 8:
         import pillow_heif
 
-        heif = pillow_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False)
-        return _split(_widened(np.asarray(heif), bits), heif.premultiplied_alpha)
-    if file.format in ("PNG", "AVIF"):
-        import imagecodecs
-
-        data = path.read_bytes()
-        is_png = file.format == "PNG"
-        stored = imagecodecs.png_decode(data) if is_png else imagecodecs.avif_decode(data, index=0)
-        return _split(_widened(stored, bits))
-    return _split(np.asarray(file).astype(np.uint16))
-
-
-def _bits(file: Image.Image, path: Path) -> int:
-    """32 stands for every kind of number that has no fixed white."""
-    if file.format == "TIFF":
-        tags = cast(TiffImagePlugin.TiffImageFile, file).tag_v2
-        unsigned = np.max(tags.get(Base.SampleFormat, _TIFF_UNSIGNED)) == _TIFF_UNSIGNED
-        return int(np.max(tags.get(Base.BitsPerSample, 1))) if unsigned else 32
-    if file.format == "PNG":
-        with path.open("rb") as stream:
-            return stream.read(_PNG_DEPTH_OFFSET + 1)[-1]
-    if file.format == "AVIF":
-        flags = avif_property(path, b"av1C").ljust(4, b"\0")[2]
-        return 12 if flags & _AV1_TWELVE_BITS else 10 if flags & _AV1_HIGH_DEPTH else 8
-    if file.format == "HEIF":
-        return int(file.info["bit_depth"])
-    if file.mode.startswith("I;16") or (file.format, file.mode) == ("PPM", "I"):
-        return 16
-    return 32 if file.mode in ("I", "F") else 8
+        heif = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)
+        stored = pyvips.Image.new_from_array(np.asarray(heif), interpretation="auto")
+        return _full_range(stored, file.info["bit_depth"])
+    if file.format in ("PNG", "TIFF", "AVIF") and file.mode != "LAB":  # Pillow opens only 8-bit Lab
+        source = pyvips.Source.new_from_file(str(path))
+        stored = pyvips.Image.new_from_source(source, "", fail_on="truncated")
+        if stored.format == "uchar":
+            return None
+        if stored.format == "ushort":
+            return _full_range(stored.autorot(), stored.get("bits-per-sample"))
+    elif not file.mode.startswith(("I", "F")):
+        return None
+    raise DiffBodyError(
+        "The picture holds floating-point, signed or 32-bit values, or is a rare kind of deep "
+        "file. Export it as an RGB PNG or TIFF, with 16 bits a channel."
+    )
 
 
-def _read_tiff(path: Path, bits: int) -> Samples:
-    import tifffile
-
-    with tifffile.TiffFile(path) as tiff:
-        page = tiff.pages.first
-        stored = page.asarray()
-    stored = _widened(np.moveaxis(stored, 0, -1) if page.axes[0] == "S" else stored, bits)
-    kinds = tifffile.PHOTOMETRIC
-    channels = {kinds.RGB: 3, kinds.SEPARATED: 4}.get(kinds(page.photometric), 1)
-    colour = stored[..., :channels]
-    colour = WHITE - colour if page.photometric == kinds.MINISWHITE else colour
-    # An unspecified channel is a saved selection or a spot colour, and no transparency.
-    extra = page.extrasamples[0] if page.extrasamples else tifffile.EXTRASAMPLE.UNASSALPHA
-    if stored.shape[2] == channels or extra == tifffile.EXTRASAMPLE.UNSPECIFIED:
-        return Samples(colour, None)
-    return _with_alpha(colour, stored[..., channels], extra == tifffile.EXTRASAMPLE.ASSOCALPHA)
+def _full_range(stored: pyvips.Image, bits: int) -> pyvips.Image:
+    """Decoders fill the low bits with zeros, which leaves white a little grey."""
+    spare = 2 ** (16 - bits) - 1
+    return (stored * (_WHITE / (_WHITE - spare)) + 0.5).cast("ushort") if spare else stored
 
 
-def _widened(stored: NDArray, bits: int) -> Levels:
-    stored = np.atleast_3d(stored)
-    if bits == 16:
-        return stored
-    return np.linspace(0, WHITE, 2**bits).round().astype(np.uint16).take(stored, mode="clip")
+def deep_levels(stored: pyvips.Image, source: bytes | None) -> tuple[NDArray, NDArray | None]:
+    """(H, W, 3) colour, and the (H, W) channel after it. A `source` profile is applied."""
+    if source:
+        stored = stored.copy()
+        stored.set_type(pyvips.GValue.blob_type, "icc-profile-data", source)
+        stored = stored.icc_transform("srgb", embedded=True, depth=16)
+    levels = stored.colourspace("rgb16").numpy()
+    return levels[..., :3], levels[..., 3] if levels.shape[2] > 3 else None
 
 
-def _split(stored: Levels, premultiplied: bool = False) -> Samples:
-    stored = np.atleast_3d(stored)
-    if stored.shape[2] in (1, 3):
-        return Samples(stored, None)
-    return _with_alpha(stored[..., :-1], stored[..., -1], premultiplied)
-
-
-def _with_alpha(colour: Levels, alpha: Levels, premultiplied: bool) -> Samples:
-    if premultiplied:
-        cover = alpha[..., None].clip(1).astype(np.uint32)
-        colour = ((colour.astype(np.uint32) * WHITE + cover // 2) // cover).clip(0, WHITE)
-    return Samples(colour.astype(np.uint16, copy=False), alpha)
+def encode_deep(levels: NDArray, picture: Picture, kind: str) -> bytes:
+    """(H, W, 3 or 4) levels as a PNG or a TIFF, with the picture's metadata."""
+    x, y = (dots / _MM_PER_INCH for dots in picture.dpi or _PLAIN_DPI)
+    stored = pyvips.Image.new_from_array(levels).copy(interpretation="rgb16", xres=x, yres=y)
+    credit = picture.credit
+    blobs = {"icc-profile-data": picture.profile, "exif-data": credit.exif, "xmp-data": credit.xmp}
+    for name, blob in blobs.items():
+        if blob:
+            stored.set_type(pyvips.GValue.blob_type, name, blob)
+    if kind == "PNG":
+        return stored.pngsave_buffer(compression=1, filter="up")
+    # LZW makes 16-bit photos larger.
+    return stored.tiffsave_buffer(compression="deflate", level=1, resunit="inch")

@@ -19,8 +19,8 @@ def with_flags(text: str) -> str:
     return re.sub(r"`(\w+)`", lambda named: flag(named[1]), text)
 
 
-def say(text: str) -> None:
-    _write(with_flags(text), sys.stderr)
+def say(text: str, about: str = "") -> None:
+    _write(f"{about}: " * bool(about) + with_flags(text), sys.stderr)
 
 
 def show_path(path: Path) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 from PIL import Image, IptcImagePlugin
 from PIL.ExifTags import Base
@@ -18,6 +19,12 @@ _M_PER_INCH = 0.0254
 _LARGEST_DPI = 65535
 _IPTC_BYLINE, _IPTC_COPYRIGHT = (2, 80), (2, 116)
 _DC = "{http://purl.org/dc/elements/1.1/}"
+_XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
+<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+<rdf:Description rdf:about="" xmlns:dc="http://purl.org/dc/elements/1.1/">
+<dc:creator><rdf:Seq><rdf:li>{}</rdf:li></rdf:Seq></dc:creator>
+<dc:rights><rdf:Alt><rdf:li xml:lang="x-default">{}</rdf:li></rdf:Alt></dc:rights>
+</rdf:Description></rdf:RDF></x:xmpmeta>"""
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,18 @@ class Credit:
         """In UTF-8, as photo editors write them. Pillow would turn © in a text into ?."""
         tags = {Base.Artist.value: self.author, Base.Copyright.value: self.copyright}
         return {tag: text.encode() for tag, text in tags.items() if text}
+
+    @property
+    def exif(self) -> bytes:
+        exif = Image.Exif()
+        exif.update(self.exif_tags)
+        return exif.tobytes() if exif else b""
+
+    @property
+    def xmp(self) -> bytes:
+        """For a TIFF of 16 bits, into which libvips writes no EXIF."""
+        texts = escape(self.author), escape(self.copyright)
+        return _XMP.format(*texts).encode() if any(texts) else b""
 
     @property
     def png_texts(self) -> dict[str, str]:

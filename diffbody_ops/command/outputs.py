@@ -33,9 +33,9 @@ class Output:
     def files(self) -> list[Path]:
         return [path for path in vars(self).values() if path]
 
-    @property
-    def existing(self) -> list[Path]:
-        return list(filter(os.path.lexists, self.files))
+    def due(self, skip_existing: bool) -> list[Path]:
+        """The files that are still to be written."""
+        return [path for path in self.files if not (skip_existing and os.path.lexists(path))]
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Naming:
     report: bool = False
     overlay: bool = False
     items: bool = False
+    sheet: bool = False
 
 
 def plan_outputs(
@@ -85,8 +86,19 @@ def plan_outputs(
     return plan
 
 
-def check_absent(outputs: Iterable[Output]) -> None:
-    if existing := [path for output in outputs for path in output.existing]:
+def plan_sheet(naming: Naming, results: int, inputs: Iterable[Path]) -> Path | None:
+    """The proof sheet lies beside the results."""
+    if not naming.sheet:
+        return None
+    out = Path(naming.out)
+    path = out.with_suffix(".html") if _names_a_file(naming, results) else out / "sheet.html"
+    if _identity(path) in map(_identity, inputs):
+        raise DiffBodyError(f"Writing {path} would overwrite an input. Choose another -o.")
+    return path
+
+
+def check_absent(files: Iterable[Path]) -> None:
+    if existing := list(filter(os.path.lexists, files)):
         more = f", like {len(existing) - 1} more of the results' names" * (len(existing) > 1)
         raise DiffBodyError(
             f"{existing[0]} already exists{more}. Choose another -o, or give --overwrite to "

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from .colour import Colour
 from .metadata import Credit, Dpi
 
 
@@ -18,6 +17,7 @@ class Picture:
     alpha: Tensor | None = None
     bits: int = 8
     """Of a channel in a result that can hold them: 8 or 16."""
-    colour: Colour = field(default_factory=Colour)
+    profile: bytes | None = None
+    """ICC, of RGB. None stands for sRGB."""
     dpi: Dpi | None = None
     credit: Credit = field(default_factory=Credit)

@@ -15,7 +15,7 @@ from ..fitting.fit import Evidence, FitSettings
 from ..perception.pose_files import as_poses, read_json
 from ..perception.skeleton_picture import is_skeleton_picture, read_skeleton_picture
 from ..steps import TakenPose, fit_photo
-from .reading import read_picture
+from .reading import read_bytes, read_picture
 
 Size = tuple[int, int]
 _ANY_SIZE = (1024, 1024)
@@ -25,12 +25,7 @@ class PoseJson:
     """A JSON file of poses. One that states no canvas is in the pixels of the edited photo."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            with path.open("rb") as file:
-                # One byte over the limit is enough for the reader to refuse it.
-                data = file.read(MAX_JSON_BYTES + 1)
-        except OSError as error:
-            raise DiffBodyError(f"The file cannot be read: {error.strerror}. Check it.") from error
+        data = read_bytes(path, MAX_JSON_BYTES)
         self.frames = lru_cache(maxsize=1)(partial(read_json, data))
         self.poses = lru_cache(maxsize=1)(lambda size: as_poses(self.frames(size), size))
         self.count = len(self.frames(_ANY_SIZE))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import warnings
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pyvips
 import torch
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, ImageOps
@@ -15,19 +17,61 @@ from torch import Tensor
 
 from ..core.errors import DiffBodyError
 from ..core.limits import MAX_PIXELS, check_pixels
-from .colour import Colour, convert, read_colour, srgb_profile
-from .deep import WHITE, Samples, read_deep
+from .colour import read_profile, space_of, srgb_profile
+from .deep import deep_levels, open_deep
 from .metadata import read_credit, read_dpi
 from .picture import Picture
 
 HEIC_SUFFIXES = (".heic", ".heif", ".hif")
-# Of the EXIF orientations, those that exchange rows and columns, and those that then flip each.
-_TRANSPOSED, _FLIPS_ROWS, _FLIPS_COLUMNS = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
-_CHANNELS = {"GRAY": 1, "CMYK": 4}
+PICTURE_SUFFIXES = {
+    *(suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN),
+    *HEIC_SUFFIXES,
+}
+_TRANSPOSED = (5, 6, 7, 8)  # the EXIF orientations that exchange rows and columns
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
 
 
 def read_picture(path: Path, is_mask: bool = False) -> Picture:
     """A mask's values are amounts and no colours, so its profile is not applied."""
+    with _opened(path) as file:
+        orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
+        dpi, credit = read_dpi(file), read_credit(file)
+        # libheif has turned its picture already, and pillow-heif notes how.
+        if dpi and (file.info.get("original_orientation") or orientation) in _TRANSPOSED:
+            dpi = dpi[1], dpi[0]
+        profile = None if is_mask else read_profile(file)
+        # Converters leave behind profiles that do not fit the pixels, and viewers ignore them.
+        profile = profile if space_of(profile) == _space(file) else None
+        # No other profile can describe the RGB result, so those colours move to sRGB.
+        source = None if space_of(profile) == "RGB" else profile
+        if deep := open_deep(file, path):
+            colour, alpha = deep_levels(deep, source)
+            # A TIFF's fourth channel may be a saved selection or a spot colour.
+            alpha = alpha if file.has_transparency_data else None
+        else:
+            colour, alpha = _levels(file, source)
+        profile = srgb_profile() if source or file.mode == "LAB" else profile
+    opacity = None if alpha is None else _to_float(alpha)
+    return Picture(_to_float(colour), opacity, 16 if deep else 8, profile, dpi, credit)
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    """As stored, from the header alone."""
+    with _opened(path) as file:
+        return file.size
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Up to one byte over the limit, which is enough for its reader to refuse a file."""
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise DiffBodyError(f"The file cannot be read: {error.strerror}. Check it.") from error
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     if path.suffix.lower() in HEIC_SUFFIXES:
         _enable_heic()
     try:
@@ -35,7 +79,7 @@ def read_picture(path: Path, is_mask: bool = False) -> Picture:
         quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
         with quiet, Image.open(path) as file:
             check_pixels(file.size, "The picture")
-            return _read(file, path, is_mask)
+            yield file
     except Image.DecompressionBombError as error:
         raise DiffBodyError(
             f"The picture is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
@@ -49,9 +93,10 @@ def read_picture(path: Path, is_mask: bool = False) -> Picture:
         ) from error
     except DiffBodyError:
         raise
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms.PyCMSError) as error:
+    except (*_DAMAGE, ImageCms.PyCMSError, pyvips.Error) as error:
+        reason = " ".join(str(error).split())
         raise DiffBodyError(
-            f"The picture cannot be read: {error}. Copy or export it again."
+            f"The picture cannot be read: {reason}. Copy or export it again."
         ) from error
 
 
@@ -65,38 +110,18 @@ def _enable_heic() -> None:
     pillow_heif.register_heif_opener()
 
 
-def _read(file: Image.Image, path: Path, is_mask: bool) -> Picture:
-    orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
-    dpi, credit = read_dpi(file), read_credit(file)
-    # libheif has turned its picture already, and pillow-heif notes how.
-    if dpi and (file.info.get("original_orientation") or orientation) in _TRANSPOSED:
-        dpi = dpi[1], dpi[0]
-    colour = Colour() if is_mask else read_colour(file, path)
-    samples = read_deep(file, path)
-    channels = samples.colour.shape[2] if samples else _channels(file)
-    source = colour.icc_profile if _CHANNELS.get(colour.space) == channels else None
-    if source or file.mode == "LAB":
-        # No such profile can describe the RGB result, so the colours move to sRGB.
-        colour = Colour(srgb_profile())
-    elif colour.space != "RGB":
-        # Converters leave behind profiles that do not fit the pixels, and viewers ignore them.
-        colour = replace(colour, icc_profile=None)
-
-    if samples:
-        picture = _from_samples(samples, orientation, source)
-    else:
-        # Pillow would encode these data again, which fails if one of their tags is damaged.
-        file.info.pop("exif", None)
-        ImageOps.exif_transpose(file, in_place=True)
-        picture = _from_pillow(file, source)
-    return replace(picture, colour=colour, dpi=dpi, credit=credit)
+def _space(file: Image.Image) -> str:
+    """As a profile names it."""
+    return (
+        "CMYK" if file.mode == "CMYK" else "GRAY" if Image.getmodebase(file.mode) == "L" else "RGB"
+    )
 
 
-def _channels(file: Image.Image) -> int:
-    return 1 if file.mode in ("1", "L", "LA", "La") else 4 if file.mode == "CMYK" else 3
-
-
-def _from_pillow(file: Image.Image, source: bytes | None) -> Picture:
+def _levels(file: Image.Image, source: bytes | None) -> tuple[NDArray, NDArray | None]:
+    """Upright colour and alpha. With a `source` profile, the colour is converted to sRGB."""
+    # Pillow would encode these data again, which fails if one of their tags is damaged.
+    file.info.pop("exif", None)
+    ImageOps.exif_transpose(file, in_place=True)
     colour = file.convert(file.mode.upper()) if file.mode in ("RGBa", "La") else file
     alpha = colour.convert("RGBA").getchannel("A") if colour.has_transparency_data else None
     if source:
@@ -104,27 +129,7 @@ def _from_pillow(file: Image.Image, source: bytes | None) -> Picture:
         profiles = io.BytesIO(source), io.BytesIO(srgb_profile())
         colour = ImageCms.buildTransform(*profiles, colour.mode, "RGB").apply(colour)
     colour = colour if colour.mode == "RGB" else colour.convert("RGB")
-    return Picture(
-        _to_float(np.asarray(colour)), None if alpha is None else _to_float(np.asarray(alpha))
-    )
-
-
-def _from_samples(samples: Samples, orientation: int, source: bytes | None) -> Picture:
-    colour = samples.colour
-    if source:
-        colour = convert(colour[..., 0] if colour.shape[2] == 1 else colour, source, srgb_profile())
-    elif colour.shape[2] == 4:
-        light = WHITE - colour
-        colour = (light[..., :3].astype(np.uint32) * light[..., 3:] // WHITE).astype(np.uint16)
-    colour = np.broadcast_to(colour, (*colour.shape[:2], 3))
-    alpha = None if samples.alpha is None else _to_float(_upright(samples.alpha, orientation))
-    return Picture(_to_float(_upright(colour, orientation)), alpha, bits=16)
-
-
-def _upright(stored: NDArray, orientation: int) -> NDArray:
-    stored = stored.swapaxes(0, 1) if orientation in _TRANSPOSED else stored
-    stored = stored[::-1] if orientation in _FLIPS_ROWS else stored
-    return stored[:, ::-1] if orientation in _FLIPS_COLUMNS else stored
+    return np.asarray(colour), None if alpha is None else np.asarray(alpha)
 
 
 def _to_float(levels: NDArray) -> Tensor:

@@ -18,8 +18,11 @@ from PIL import Image, PngImagePlugin
 from PIL.ExifTags import Base
 from torch import Tensor
 
+from ..core.box import Box
 from ..core.errors import DiffBodyError
+from ..core.pixels import Grid
 from ..perception.items import PALETTE
+from .deep import encode_deep
 from .picture import Picture
 
 FORMATS = {
@@ -33,8 +36,6 @@ FORMATS = {
 DEFAULT_QUALITY = 95
 # Rows converted at a time, so that a large picture needs no second float copy.
 BAND_ROWS = 256
-# A PNG's signature and its IHDR chunk.
-_PNG_HEAD_BYTES = 33
 
 
 def write_picture(picture: Picture, path: Path, quality: int = DEFAULT_QUALITY) -> None:
@@ -43,12 +44,19 @@ def write_picture(picture: Picture, path: Path, quality: int = DEFAULT_QUALITY) 
     if kind == "JPEG" and picture.alpha is not None and picture.alpha.amin() < 1:
         raise DiffBodyError("JPEG cannot hold the photo's transparency. Use --format png or webp.")
     with _atomic(path) as file:
-        if (kind, picture.bits) == ("PNG", 16):
-            _write_deep_png(picture, file)
-        elif (kind, picture.bits) == ("TIFF", 16):
-            _write_deep_tiff(picture, file)
+        if picture.bits == 16 and kind in ("PNG", "TIFF"):
+            file.write(encode_deep(_deep_levels(picture), picture, kind))
         else:
             _write_8_bits(picture, file, kind, quality)
+
+
+def thumbnail(picture: Picture, side_px: int) -> bytes:
+    """A small WebP."""
+    frame, file = Box.of_image(picture.image), io.BytesIO()
+    grid = Grid.over(frame, min(side_px / max(frame.size), 1))
+    alpha = None if picture.alpha is None else grid.take(picture.alpha)
+    _write_8_bits(Picture(grid.take(picture.image), alpha, 8, picture.profile), file, "WEBP", 75)
+    return file.getvalue()
 
 
 def write_items(items: Tensor, path: Path) -> None:
@@ -97,54 +105,12 @@ def _kept(picture: Picture, kind: str) -> dict[str, Any]:
     exif.update(picture.credit.exif_tags)
     if picture.dpi and kind == "WEBP":  # it has no field of its own for this
         exif[Base.XResolution], exif[Base.YResolution] = picture.dpi
-    kept: dict[str, Any] = {"dpi": picture.dpi, "exif": exif}
+    kept: dict[str, Any] = {"dpi": picture.dpi, "exif": exif, "icc_profile": picture.profile}
     if kind == "PNG":
-        chunks = PngImagePlugin.PngInfo()
-        for name, data in picture.colour.png_chunks.items():
-            chunks.add(name, data)
+        kept["pnginfo"] = PngImagePlugin.PngInfo()
         for key, text in picture.credit.png_texts.items():
-            chunks.add_text(key, text)
-        kept |= {"icc_profile": picture.colour.icc_profile, "pnginfo": chunks}
-    else:
-        kept["icc_profile"] = picture.colour.as_profile()
+            kept["pnginfo"].add_text(key, text)
     return {name: value for name, value in kept.items() if value}
-
-
-def _write_deep_png(picture: Picture, file: BinaryIO) -> None:
-    import imagecodecs
-
-    png = imagecodecs.png_encode(
-        _deep_levels(picture),
-        1,
-        strategy=imagecodecs.PNG.STRATEGY.RLE,
-        filter=imagecodecs.PNG.FILTER.UP,
-    )
-    # That encoder takes no metadata, so the chunks come from a one-pixel file of Pillow's.
-    stream = io.BytesIO()
-    Image.new("RGB", (1, 1)).save(stream, "PNG", **_kept(picture, "PNG"))
-    donor = stream.getvalue()
-    chunks = donor[_PNG_HEAD_BYTES : donor.rindex(b"IDAT") - 4]
-    file.writelines([png[:_PNG_HEAD_BYTES], chunks, memoryview(png)[_PNG_HEAD_BYTES:]])
-
-
-def _write_deep_tiff(picture: Picture, file: BinaryIO) -> None:
-    import tifffile
-
-    tifffile.imwrite(
-        file,
-        _deep_levels(picture),
-        photometric="rgb",
-        extrasamples=None if picture.alpha is None else ["unassalpha"],
-        # LZW makes 16-bit photos larger.
-        compression="zlib",
-        compressionargs={"level": 1},
-        predictor=True,
-        iccprofile=picture.colour.as_profile(),
-        resolution=picture.dpi,
-        extratags=[(tag, "s", 0, text, True) for tag, text in picture.credit.exif_tags.items()],
-        software=False,
-        metadata=None,
-    )
 
 
 def _deep_levels(picture: Picture) -> NDArray:

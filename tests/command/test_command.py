@@ -18,8 +18,8 @@ from PIL import Image
 from comfy_host import EXAMPLE, ROOT
 from diffbody_ops import steps
 from diffbody_ops.cli import main
+from diffbody_ops.command import pool
 from diffbody_ops.command.arguments import parse
-from diffbody_ops.command.batch import Batch
 from diffbody_ops.command.writing import write_text
 from diffbody_ops.perception import networks
 from diffbody_ops.perception.keypoints import Keypoints, to_pose_keypoint
@@ -32,12 +32,7 @@ Y = (190, 250, 250, 175, 85, 250, 175, 85, 430, 575, 720, 430, 575, 720, 178, 17
 POINTS = [value for x, y in zip(X, Y, strict=True) for value in (250 + x, y, 1)]
 HANDS_UP = {"canvas_width": 500, "canvas_height": 800, "people": [{"pose_keypoints_2d": POINTS}]}
 
-
-@pytest.fixture(autouse=True)
-def in_a_folder_with_a_photo(tmp_path, monkeypatch, models):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("DIFFBODY_MODELS", str(models.folder))
-    shutil.copy(EXAMPLE, "a.png")
+pytestmark = pytest.mark.usefixtures("studio")
 
 
 def global_state():
@@ -254,7 +249,7 @@ def test_a_name_that_is_too_long_fails_alone_and_folders_are_no_photos(capsys):
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_during_a_write_leaves_the_old_result_and_nothing_else(monkeypatch, number, code):
     Path("b.png").write_bytes(b"old")
-    monkeypatch.setattr(Batch, "_edit", lambda *_: write_text("new", Path("b.png")))
+    monkeypatch.setattr(pool, "perform", lambda *_: write_text("new", Path("b.png")))
     monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
     with pytest.raises(SystemExit, match=str(code)):
         sys.exit(edit("a.png -o b.png --overwrite"))

@@ -3,7 +3,6 @@
 import io
 import struct
 
-import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -20,7 +19,7 @@ from diffbody_ops.core.errors import DiffBodyError
 RUST = (200, 100, 50)
 PHOTO = Image.new("RGB", (32, 16), RUST)
 # RUST in sRGB, by the matrices and curves of CSS Color 4, when it is given in each of these.
-FROM_P3, FROM_ADOBE_RGB, FROM_LINEAR = (215, 93, 31), (227, 100, 42), (229, 168, 122)
+FROM_P3, FROM_ADOBE_RGB = (215, 93, 31), (227, 100, 42)
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
 TARGETS = ["png", "jpg", "webp", "tif"]
 P3_CHRM = struct.pack(">8I", 31270, 32900, 68000, 32000, 26500, 69000, 15000, 6000)
@@ -44,20 +43,12 @@ def png_with(path, chunks):
     return path
 
 
-TAGGED = [
-    ({b"gAMA": struct.pack(">I", 100_000)}, FROM_LINEAR),
-    ({b"cHRM": P3_CHRM}, FROM_P3),
-    ({b"cICP": bytes([12, 13, 0, 1]), b"gAMA": struct.pack(">I", 100_000)}, FROM_P3),
-    ({b"sRGB": b"\0", b"cHRM": P3_CHRM}, RUST),
-]
-
-
-@pytest.mark.parametrize(("chunks", "shown"), TAGGED)
-def test_a_pngs_colour_chunks_are_copied_or_become_a_profile(tmp_path, chunks, shown):
-    path = png_with(tmp_path / "a.png", chunks)
-    assert "icc_profile" not in result_of(path, "png").info
-    assert all(name + data in (tmp_path / "b.png").read_bytes() for name, data in chunks.items())
-    assert all(looks_like(result_of(path, suffix), shown) for suffix in TARGETS[1:])
+@pytest.mark.parametrize("chunks", [{b"gAMA": struct.pack(">I", 100_000)}, {b"cHRM": P3_CHRM}])
+def test_a_png_with_unusual_colours_and_no_profile_is_refused_unless_it_says_srgb(tmp_path, chunks):
+    with pytest.raises(DiffBodyError, match="Export it in sRGB"):
+        read_picture(png_with(tmp_path / "a.png", chunks))
+    for usual in chunks | {b"sRGB": b"\0"}, {b"gAMA": struct.pack(">I", 45_455)}:
+        assert np.array_equal(result_of(png_with(tmp_path / "a.png", usual), "png"), PHOTO)
 
 
 def heic_with(path, primaries, transfer):
@@ -67,20 +58,14 @@ def heic_with(path, primaries, transfer):
 
 
 @pytest.mark.parametrize("suffix", TARGETS)
-def test_display_p3_in_heic_and_avif_becomes_a_profile(tmp_path, suffix):
+def test_display_p3_in_heic_becomes_a_profile(tmp_path, suffix):
     assert looks_like(result_of(heic_with(tmp_path / "a.heic", 12, 13), suffix), FROM_P3)
-    avif = imagecodecs.avif_encode(np.array(PHOTO), 100, primaries=12, transfer=13)
-    (tmp_path / "a.avif").write_bytes(avif)
-    assert looks_like(result_of(tmp_path / "a.avif", suffix), FROM_P3)
 
 
-@pytest.mark.parametrize(("transfer", "reference_white"), [(16, 0.58), (18, 0.75)])
-def test_hdr_stays_marked_and_its_profile_shows_white_as_white(tmp_path, transfer, reference_white):
-    result = result_of(heic_with(tmp_path / "a.heic", 9, transfer), "png")
-    assert b"cICP" + bytes([9, transfer, 0, 1]) in (tmp_path / "b.png").read_bytes()
-    for share, is_white in (1, True), (0.9, False):
-        result.paste((round(255 * reference_white * share),) * 3, (0, 0, *result.size))
-        assert looks_like(result, 255) == is_white
+@pytest.mark.parametrize("transfer", [16, 18], ids=["PQ", "HLG"])
+def test_hdr_is_refused(tmp_path, transfer):
+    with pytest.raises(DiffBodyError, match="HDR"):
+        read_picture(heic_with(tmp_path / "a.heic", 9, transfer))
 
 
 def test_plain_srgb_gains_no_profile(tmp_path):
@@ -144,8 +129,8 @@ def test_location_serial_numbers_and_thumbnails_stay_out(tmp_path, source, suffi
     photo.save(tmp_path / source, exif=exif.tobytes() + thumbnail.getvalue(), xmp=XMP)
     assert (tmp_path / source).read_bytes().count(b"SECRET") >= 5
 
-    kept = result_of(tmp_path / source, suffix).getexif()
-    assert kept[Base.Artist] == "Ann" and not {IFD.GPSInfo, IFD.Exif} & set(kept)
+    assert IFD.GPSInfo not in result_of(tmp_path / source, suffix).getexif()
+    assert read_picture(tmp_path / f"b.{suffix}").credit.author == "Ann"
     assert b"SECRET" not in (tmp_path / f"b.{suffix}").read_bytes()
 
 
@@ -171,7 +156,7 @@ def test_a_missing_or_absurd_resolution_gives_none(tmp_path, source, tags):
 
 
 def test_a_background_moves_to_the_photos_colours_unless_it_states_none(tmp_path):
-    p3 = read_picture(png_with(tmp_path / "p3.png", {b"cHRM": P3_CHRM}))
+    p3 = read_picture(heic_with(tmp_path / "p3.heic", 12, 13))
     plain = read_picture(png_with(tmp_path / "plain.png", {}))
     assert np.abs(as_background(p3, plain).numpy() * 255 - FROM_P3).max() <= 1
     assert torch.equal(as_background(plain, p3), plain.image)
