@@ -103,6 +103,9 @@ def _draw(placed: Placed, avatar: Avatar, grid: Grid) -> _Patch | None:
     whole = sample(layer.whole, texels, sharp=True).clamp_(0, 1)
     kept, shown, clean, light = sample(layer.seen, texels).unbind(-1)
     opacity = torch.lerp(kept, whole[..., 3], parted) * drawn.covered
+    if placed.takes_shadow and not placed.closed:  # a stretched flank keeps its edge's sharpness
+        stretch = 1 / torch.gradient(texels[..., 0], dim=1)[0].abs().clamp(0.4, 1)
+        opacity = ((opacity - 0.5) * stretch + 0.5).clamp_(0, 1)
     opacity *= inside(texels, Box.of_image(layer.whole).size)
     if placed.closed:  # anti-aliased inward, where there are values to draw with
         opacity = ramp(blur(drawn.covered.float(), 1.2), 0.5, 0.85) * drawn.covered

@@ -1,9 +1,9 @@
-"""Joins a lifted arm to the flank below it in one smooth outline."""
+"""Joins a lifted arm to the trunk in smooth outlines: under the arm, and over the shoulder."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -19,41 +19,88 @@ from ..texture.shoulder import Shoulder
 from .motion import Sheet
 from .placed import Placed
 
-FLANK_M, ARM_M = 0.07, 0.16  # the web's ends: below the armpit, and along the arm
+FLANK_M, YOKE_M, ARM_M = 0.07, 0.025, 0.16  # ends: below the armpit, toward the neck, on the arm
 OPEN_DEGREES = (62.0, 95.0)  # between flank and arm; in a narrower angle a crease is right
-HANDLES = (0.55, 0.36)  # of the curve, as shares of its chord: in a right angle, and opened out
+LIFTED_DEGREES, RAISED_DEGREES = (8.0, 22.0), (110.0, 90.0)  # of the arm's swing: a smooth top
+HANDLES = (0.55, 0.36)  # of a curve, as shares of its chord: in a right angle, and opened out
 SOFT_M = 0.075  # how far into the trunk its outline's motion reaches
+MOST_OUT_M = 0.025
 STATIONS = 32
 
 
-def with_web(
-    sheet: Sheet, arm: Placed, ribbon: Ribbon, shoulder: Shoulder, layers: Layers
+@dataclass(frozen=True, eq=False)
+class _Seam:
+    """One outline from the trunk to the arm."""
+
+    ends: Tensor  # (2, 2) in the photo: where it leaves the trunk's outline, and a little before
+    columns: Tensor  # the ribbon's, in their order toward this outline
+    outward: Tensor  # (2,) roughly away from the person
+    most_in_m: float
+
+
+def smoothly_joined(
+    sheet: Sheet, arm: Placed, ribbon: Ribbon, shoulder: Shoulder, swing: Tensor, layers: Layers
 ) -> tuple[Sheet, Placed]:
-    """The trunk and the arm, with their outlines drawn onto a curve from the one to the other."""
-    unit, lattice = shoulder.unit, layers.form.lattice
-    cells = arm.cells.view(*ribbon.across.shape, 2)
-    columns = torch.arange(cells.shape[1])
-    if shoulder.outward @ across_of(shoulder.down) > 0:
-        columns = columns.flip(0)  # so that they run from the arm's top to its underside
-    under, row = cells[:, columns[-2]], int((ribbon.along_m - ARM_M).abs().argmin())
-    flank = _flank(shoulder, layers)
-    if flank is None:
-        return sheet, arm
-    start, lower = lattice.follow(sheet.cells, flank)
-    end, chord = under[row], under[row] - start
-    axis = cells[:, 1:-1].mean(1)
-    up, onward = normalize(start - lower, dim=0), normalize(axis[row + 3] - axis[row - 3], dim=0)
-    opening = math.degrees(float((-up @ onward).clamp(-1, 1).acos()))
-    amount = ramp(torch.tensor(opening), *OPEN_DEGREES) * (onward @ shoulder.outward > 0)
+    """The trunk and the arm, with their outlines drawn onto curves from the one to the other."""
+    unit, pivot, down, outward = shoulder.unit, shoulder.pivot, shoulder.down, shoulder.outward
+    side = float((outward @ across_of(down)).sign())
+    to_top = torch.arange(ribbon.across.shape[1])
+    to_top = to_top if side > 0 else to_top.flip(0)
+    lift = -side * swing.rad2deg()
+    lift = torch.where(lift < -120, lift + 360, lift)
+
+    below = (shoulder.armpit - pivot) @ down + unit * (FLANK_M + torch.tensor([[0], [0.05]]))
+    flank = _leaving(pivot + below * down - 0.09 * unit * outward, 0.19 * unit * outward, layers)
+    if flank is not None:
+        seam = _Seam(flank, to_top.flip(0), outward, 0.1)
+        up, onward = _ways(seam, sheet, arm, ribbon, layers)
+        amount = ramp((-up @ onward).clamp(-1, 1).acos().rad2deg(), *OPEN_DEGREES)
+        amount = amount * (onward @ outward > 0)
+        sheet, arm = _onto_curve(seam, float(amount), sheet, arm, ribbon, shoulder, layers)
+    inward = unit * (YOKE_M + torch.tensor([[0], [0.025]]))
+    yoke = _leaving(pivot - inward * outward, -0.13 * unit * down, layers)
+    if yoke is not None and not shoulder.behind:
+        seam = _Seam(yoke, to_top, outward - down, 0.018)
+        amount = ramp(lift, *LIFTED_DEGREES) * ramp(lift, *RAISED_DEGREES)
+        sheet, arm = _onto_curve(seam, float(amount), sheet, arm, ribbon, shoulder, layers)
+    return sheet, arm
+
+
+def _end_row(ribbon: Ribbon) -> int:
+    return int((ribbon.along_m - ARM_M).abs().argmin())
+
+
+def _ways(
+    seam: _Seam, sheet: Sheet, arm: Placed, ribbon: Ribbon, layers: Layers
+) -> tuple[Tensor, Tensor]:
+    """The unit directions in which a seam starts and ends."""
+    start, before = layers.form.lattice.follow(sheet.cells, seam.ends)
+    axis, row = arm.cells.view(*ribbon.across.shape, 2)[:, 1:-1].mean(1), _end_row(ribbon)
+    return normalize(start - before, dim=0), normalize(axis[row + 3] - axis[row - 3], dim=0)
+
+
+def _onto_curve(
+    seam: _Seam,
+    amount: float,
+    sheet: Sheet,
+    arm: Placed,
+    ribbon: Ribbon,
+    shoulder: Shoulder,
+    layers: Layers,
+) -> tuple[Sheet, Placed]:
     if amount == 0:
         return sheet, arm
-
-    handle = chord.norm() * float(np.interp(opening, (90, 150), HANDLES))
+    unit, lattice, row = shoulder.unit, layers.form.lattice, _end_row(ribbon)
+    cells = arm.cells.view(*ribbon.across.shape, 2)
+    rim, (first, last) = cells[:, seam.columns[-2]], _ways(seam, sheet, arm, ribbon, layers)
+    start, end = lattice.follow(sheet.cells, seam.ends[0]), rim[row]
+    chord, bend = end - start, math.degrees(float((first @ last).clamp(-1, 1).acos()))
+    handle = chord.norm() * float(np.interp(180 - bend, (90, 150), HANDLES))
     t = torch.linspace(0, 1, 4 * STATIONS)[:, None]
-    curve = (1 - t) ** 3 * start + 3 * (1 - t) ** 2 * t * (start + handle * up)
-    curve = curve + 3 * (1 - t) * t**2 * (end - handle * onward) + t**3 * end
+    curve = (1 - t) ** 3 * start + 3 * (1 - t) ** 2 * t * (start + handle * first)
+    curve = curve + 3 * (1 - t) * t**2 * (end - handle * last) + t**3 * end
     normal = across_of(normalize(chord, dim=0))
-    frame = torch.stack([chord / chord.square().sum(), normal * (normal @ shoulder.outward).sign()])
+    frame = torch.stack([chord / chord.square().sum(), normal * (normal @ seam.outward).sign()])
 
     def local(points: Tensor) -> Tensor:
         """The share of the chord, and cells outward of it."""
@@ -64,18 +111,19 @@ def with_web(
     edge, reached = _outline(local(lattice.follow(sheet.cells, _solid_near(shoulder, layers))))
     # The trunk reaches out as far as the joint. From there on it only gives way.
     joint = float(local(lattice.follow(sheet.cells, shoulder.pivot))[0])
-    step = (wanted - edge).clamp(max=0.025 * unit) * reached
-    step = torch.where(step > 0, step * ramp(along, joint + 0.1, joint - 0.1), step)
+    step = (wanted - edge).clamp(-seam.most_in_m * unit, MOST_OUT_M * unit)
+    step = torch.where(step > 0, step * ramp(along, joint + 0.2, joint), step)
     step = smoothed(bridged(step, reached), 1.2) * ramp(along, 0, 0.15)
     share, outward = local(sheet.cells).unbind(-1)
     depth_m = (_at(smoothed(edge, 2), share) - outward) / unit
-    push = _at(step, share) * ramp(depth_m, SOFT_M, 0) * ramp(share, 1.3, 1) * (share > 0)
-    sheet = replace(sheet, cells=sheet.cells + amount * push[..., None] * frame[1])
+    push = _at(step, share) * ramp(depth_m, SOFT_M, 0) * ramp(depth_m, -2 * SOFT_M, -SOFT_M)
+    push = amount * push * ramp(share, 1.3, 1) * (share > 0)
+    sheet = replace(sheet, cells=sheet.cells + push[..., None] * frame[1])
 
-    share, outward = local(under).unbind(-1)
-    push = (_at(wanted, share) - outward).clamp(-0.01 * unit, 0.04 * unit)
-    push = push * ramp(ribbon.along_m, -0.03, 0.02) * (torch.arange(len(push)) < row)
-    spans = ramp(columns.argsort().float(), 0.4 * len(columns), len(columns) - 2)
+    share, outward = local(rim).unbind(-1)
+    push = (_at(wanted, share) - outward).clamp(-0.018 * unit, 0.04 * unit)
+    push = push * ramp(ribbon.along_m, -0.05, 0) * (torch.arange(len(push)) < row)
+    spans = ramp(seam.columns.argsort().float(), 0.4 * len(seam.columns), len(seam.columns) - 2)
     cells = cells + amount * (smoothed(push, 1.0)[:, None] * spans)[..., None] * frame[1]
     return sheet, replace(arm, cells=cells.flatten(0, 1))
 
@@ -85,22 +133,17 @@ def _solid(places: Tensor, layers: Layers) -> Tensor:
 
 
 def _solid_near(shoulder: Shoulder, layers: Layers) -> Tensor:
-    """(N, 2) places all over the trunk around a shoulder."""
-    offsets = (centres((90, 110)).flatten(0, 1) - torch.tensor([45, 35])) * 0.003 * shoulder.unit
+    """(N, 2) places all over the trunk around a shoulder, without the head."""
+    offsets = (centres((60, 110)).flatten(0, 1) - torch.tensor([15, 40])) * 0.003 * shoulder.unit
     places = shoulder.pivot + offsets @ torch.stack([shoulder.outward, shoulder.down])
     return places[_solid(places, layers)]
 
 
-def _flank(shoulder: Shoulder, layers: Layers) -> Tensor | None:
-    """(2, 2) the outline where the web starts, and a little lower. None if it is far off."""
-    unit = shoulder.unit
-    rows = (shoulder.armpit - shoulder.pivot) @ shoulder.down + torch.tensor([0, 0.05]) * unit
-    steps = torch.linspace(-0.09, 0.1, 96)[:, None] * unit * shoulder.outward
-    rays = shoulder.pivot + (rows + FLANK_M * unit)[:, None, None] * shoulder.down + steps
+def _leaving(starts: Tensor, way: Tensor, layers: Layers) -> Tensor | None:
+    """Where two rays leave the trunk. None if one starts outside it, or ends inside."""
+    rays = starts[:, None] + torch.linspace(0, 1, 96)[:, None] * way
     lengths = _solid(rays, layers).cumprod(1).sum(1)
-    if lengths.min() == 0 or lengths.max() == len(steps):
-        return None
-    return rays[[0, 1], lengths]
+    return None if lengths.min() == 0 or lengths.max() == 96 else rays[[0, 1], lengths]
 
 
 def _outline(points: Tensor) -> tuple[Tensor, Tensor]:

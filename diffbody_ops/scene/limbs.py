@@ -36,7 +36,8 @@ ROOT_M, HIP_ROOT_M = (
 )  # where a limb goes from the trunk's motion to its own
 SNUG_M, DRAPE = 0.012, 0.7  # a sleeve's top loses this share of its ease beyond that
 SHORTEST_HAND = 0.84  # a flat hand that is foreshortened by more looks squashed
-MOST_STICKING_M = 0.06  # how far a hand that lies on the trunk is carried along by it
+MOST_STICKING_M = 0.12  # how far a hand that lies on the trunk is carried along by it
+MOST_SLIDING_M = 0.025  # how far the fit's depth may slide an arm that lies on it
 MOST_TIP_TURN = math.radians(65)
 TIP_BEND_M = (-0.005, 0.04)
 GRIP_M = 0.085  # from the wrist to the middle of a fist
@@ -73,6 +74,11 @@ def bearing_of(limb: Extremity, base: Joint, motion: Motion, sheet: Sheet) -> Be
     root_error = on_trunk[0] - own[0]
     touching = limb.touching[:, None] * (not motion.far)
     nudged = own + torch.lerp(root_error * torch.tensor([[1], [0.5], [0]]), stuck, touching)
+    if limb.lies_on_trunk.any() and not motion.far:
+        slid = nudged - (own + stuck)
+        nudged -= slid * (
+            1 - MOST_SLIDING_M * cutout.cells_per_m / slid.norm(dim=1, keepdim=True)
+        ).clamp_min(0)
     exact = cutout.project(after)
     exact = exact + (on_trunk[0] - exact[0]) * torch.tensor([[1], [0.4], [0]])
     joints = torch.lerp(nudged, exact, torch.ones(1) if motion.far else changed)
@@ -247,7 +253,7 @@ def placed_tip(
         bearing.depths[2].expand(len(cells)),
         0 * parted,
         parted,
-        ribbon.tucked[:1].expand(len(cells)),
+        ribbon.tucked[-1:].expand(len(cells)),
     )
     return PlacedTip(placed, grip, swing + bend)
 

@@ -14,7 +14,7 @@ from ..body.model import Bones
 from ..body.skeleton import BODY_JOINTS, Joint
 from ..core.pixels import blur
 from ..texture.avatar import Avatar
-from ..texture.form import COLLARS, Form
+from ..texture.form import Form
 from ..texture.solid import Solid
 from .reshape import held_at_frame, shape_field
 
@@ -86,18 +86,12 @@ class Sheet:
     depth: Tensor
 
 
-def moved_sheet(motion: Motion, form: Form, *, shrugs: bool = True) -> Sheet:
+def moved_sheet(motion: Motion, form: Form) -> Sheet:
     """Skins the form's middle, and slides each cross-section's front around its ellipse.
 
-    The outline stays the outline, so a turn shows no invented surface. Without `shrugs`, the
-    collar bones have no effect.
+    The outline stays the outline, so a turn shows no invented surface.
     """
-    cutout, weights = motion.avatar.texture.cutout, form.weights
-    if not shrugs:
-        weights = weights.clone()
-        weights[..., Joint.SPINE3] += weights[..., COLLARS].sum(-1)
-        weights[..., COLLARS] = 0
-    turns, shifts = motion.blended(weights)
+    cutout, (turns, shifts) = motion.avatar.texture.cutout, motion.blended(form.weights)
     middle = cutout.unproject(motion.rest, form.middle)
     posed = (turns @ middle[..., None])[..., 0] + shifts
     cells = cutout.project(posed)

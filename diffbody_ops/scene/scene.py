@@ -18,7 +18,7 @@ from ..texture.layers import Layers
 from ..texture.ribbon import turned
 from ..texture.shoulder import Shoulder
 from . import placed as order
-from .armpit import with_web
+from .armpit import smoothly_joined
 from .limbs import (
     Bearing,
     as_shown,
@@ -71,16 +71,16 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
     if motion.far:
         trunk = [_turned_trunk(motion)]
     else:
-        hair = moved_sheet(motion, form, shrugs=False)
-        shrugged = ramp((hair.cells - sheet.cells).norm(dim=-1) / unit, *PARTED_M)
         bared = blur(parted, 2.0)[..., None] * any(bearing.reposed for bearing in bearings)
         sheet = replace(sheet, cells=sheet.cells + bared * layers.widening)
-        for arm, limb, shoulder in zip(arms, layers.arms, layers.shoulders, strict=True):
-            sheet, upper = with_web(sheet, arm[0], limb.ribbon, shoulder, layers)
-            arm[0] = upper
-        parted = torch.maximum(parted, shrugged)
+        for side, (limb, shoulder) in enumerate(zip(layers.arms, layers.shoulders, strict=True)):
+            if bearings[side].reposed:
+                swing = swing_of(limb, bearings[side], motion, plain)
+                joined = smoothly_joined(sheet, arms[side][0], limb.ribbon, shoulder, swing, layers)
+                sheet, arms[side][0] = joined
+        parted = parted.maximum(ramp((plain.cells - sheet.cells).norm(dim=-1) / unit, *PARTED_M))
         body = _on_sheet(layers.trunk_alone if legs else layers.trunk, sheet, order.TRUNK, parted)
-        trunk = [body, _on_sheet(layers.hair, hair, order.HAIR, parted)]
+        trunk = [body, _on_sheet(layers.hair, plain, order.HAIR, parted)]
     others = [one for arm in arms for one in arm]
     others += [replace(one, takes_shadow=True) for leg in legs for one in leg]
     trunk[0] = replace(trunk[0], takes_shadow=True)

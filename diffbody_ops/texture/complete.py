@@ -14,6 +14,7 @@ FILL_CELLS_PER_M = 400  # a patch is then 2 cm wide: more than a weave, and less
 CONTEXT_M = 0.14  # how far from a hole its patches may lie
 SMALLEST_HOLE_M = 0.004  # in a shallower one, nobody misses the texture
 SHADING_M = 0.012  # broader changes of tone are the light's, and are carried on smoothly
+WEAVE = 2.5  # patches blur what is finer than this many of their cells, so it is copied whole
 ODD_COLOUR = 0.1
 
 
@@ -46,7 +47,7 @@ def _from_itself(colour: Tensor, hole: Tensor, known: Tensor, item: int, unit: f
     frame = Box.of_image(hole)
     grid = Grid.over(frame, min(FILL_CELLS_PER_M / unit, 1.0))
     gap, sure, source = (grid.take(mask.float()) for mask in (hole, known, plain))
-    patches = fill(grid.take(colour), gap > 0, sure > 0.99, source > 0.99).enlarged(colour)
+    patches = fill(grid.take(colour), gap > 0, sure > 0.99, source > 0.99).enlarged(colour, WEAVE)
     patches = torch.where(known[..., None], colour, patches)
     reach = (
         SHADING_M * unit * (0.3 if item == Item.SKIN else 1 + 20 * _contrast(colour, plain, unit))

@@ -163,8 +163,9 @@ def _is_whole(tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, h
     marks = body.keypoints.points[ARMS[side][1]]
     if (marks[:, 2] > 0).sum() > 12:
         own = grow(pieces.piece == ARM_PIECES[side], 0.012 * cutout.cells_per_m)
-        if look_up(own, cutout.grid.to_cells(marks[5:, :2])).float().mean() > 0.9:
-            return area_m2 > 0.7 * HAND_M2 and tip.length_m > 0.8 * HAND_M
+        fingers = look_up(own, cutout.grid.to_cells(marks[5:, :2])).float().mean()
+        if not 0.7 < fingers < 0.9:
+            return bool(fingers > 0.8) and area_m2 > 0.7 * HAND_M2 and tip.length_m > 0.8 * HAND_M
     return area_m2 > HAND_M2 and tip.length_m > HAND_M
 
 

@@ -44,6 +44,7 @@ KNOWN_WEIGHT = 8.0
 # Where the surroundings have less fine detail than this, as in a blurred or plain backdrop, patches
 # can only add blotches. They then give the grain alone.
 CALM, CALM_REACH = (0.004, 0.011), 0.06
+LINES = (0.06, 0.025)  # detail above the first is a line, which the patches have lined up
 MOST_TINT = 0.07  # a patch may be this much lighter or darker than its source, to follow shading
 _TAPER = torch.hann_window(PATCH + 2, periodic=False)[1:-1].square()
 _WINDOW = (_TAPER[:, None] * _TAPER)[..., None]
@@ -54,17 +55,26 @@ class Filled:
     image: Tensor
     offsets: Tensor  # (H, W, 2) from each pixel to its source; zero where nothing was copied
 
-    def enlarged(self, fine: Tensor) -> Tensor:
-        """At the size of the `fine` original, with the grain of the places that it came from."""
+    def enlarged(self, fine: Tensor, grain: float = 1.0) -> Tensor:
+        """At the size of the `fine` original, with the grain of the places that it came from.
+
+        `grain` is the size of the coarsest detail that counts as such, in the fill's pixels.
+        """
         size, small = Box.of_image(fine).size, Box.of_image(self.image).size
-        if size == small:
+        if size == small and grain == 1:
             return self.image
         rows, columns = ((torch.arange(size[i]) * small[i]) // size[i] for i in (1, 0))
         steps = (self.offsets * torch.tensor(size) / torch.tensor(small)).round()
         places = steps.index_select(0, rows).index_select(1, columns).add_(centres(size))
         copied = resize((self.offsets != 0).any(-1).float(), size)[..., None]
+        result = resize(self.image, size)
         detail = sample(fine - resize(resize(fine, small), size), places)
-        return detail.mul_(copied).add_(resize(self.image, size)).clamp_(0, 1)
+        if grain > 1:
+            sigma = 0.5 * grain * size[0] / small[0]
+            voted = result - blur(result, sigma)
+            faint = ramp(blur(voted.norm(dim=-1), 2 * sigma), *LINES)[..., None]
+            detail = detail.lerp(sample(fine - blur(fine, sigma), places) - voted, faint)
+        return detail.mul_(copied).add_(result).clamp_(0, 1)
 
 
 def fill(image: Tensor, hole: Tensor, known: Tensor, source: Tensor | None = None) -> Filled:

@@ -135,7 +135,19 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     legs = frame.to_texels(joints[torch.tensor(LEG_JOINTS)].mean(0))
     beneath = torch.stack([_hidden_stretches(arm, frame) for arm in arms]).any(0)
     items, hidden = chart.take(pieces.items), in_front & bare
-    view = TrunkView(chart, items, ~taken, own_hair, hidden, beneath, bare, neck_row, legs, unit)
+    view = TrunkView(
+        chart,
+        items,
+        ~taken,
+        chart.take(pieces.unsure),
+        own_hair,
+        hidden,
+        beneath,
+        bare,
+        neck_row,
+        legs,
+        unit,
+    )
     whole, seen, items, flanks = trunk_pictures(view, shoulders)
     hair_pictures = _hair(view, piece)
 

@@ -34,6 +34,7 @@ MOST_EASE_M = 0.1
 # along what hid it then serves as the shade of its own edge.
 STRETCH = 0.3
 RIM_M, SHADOW_M = 0.002, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
+FLAT_START = 2.5  # the trunk has the round of the joint, and the limb's own must not stand out
 FOLD_COSTS = 0.3  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 
@@ -59,6 +60,11 @@ class LimbView:
     @cached_property
     def width(self) -> Tensor:
         return self.edges.diff(dim=0)[0].clamp_min(0)
+
+    @property
+    def ends_bare(self) -> bool:
+        rows = (self.along_m - self.lengths_m.sum() + OVERLAP_M[0]).abs() < 0.008
+        return bool((self.items[rows, self.own.shape[1] // 2] == Item.SKIN).float().mean() > 0.5)
 
     @cached_property
     def resolution(self) -> Tensor:
@@ -180,7 +186,6 @@ def ribbon_of(view: LimbView, twin: LimbView, cloth: Tensor, cuffed: bool) -> Ri
     shown = (known.sum(1) / full.diff(dim=0)[0]).clamp(max=1) * view.resolution.clamp(max=0.85)
     shown = shown[counted].mean() * (1 - FOLD_COSTS * ramp(bend_of(view.joints).abs(), 0.7, 2.0))
     hidden = 1 - smoothed((view.width / full.diff(dim=0)[0]).clamp(max=1), 0.02 * unit)
-    bare = bool(view.items[-round((END_M + 0.012) * unit), size // 2] == Item.SKIN)
     return Ribbon(
         layer,
         view.chain,
@@ -192,7 +197,7 @@ def ribbon_of(view: LimbView, twin: LimbView, cloth: Tensor, cuffed: bool) -> Ri
         view.bare[rows] / 2,
         hidden[rows],
         float(shown),
-        bare,
+        view.ends_bare,
     )
 
 
@@ -291,12 +296,12 @@ def _ends(view: LimbView, edges: Tensor, cuffed: bool) -> Tensor:
     unit, along = view.unit, view.along_m[:, None] * view.unit
     radius = edges.diff(dim=0).T / 2
     aside = torch.arange(view.own.shape[1]) + 0.5 - edges.mean(0)[:, None]
-    round_start = ramp(radius - torch.hypot(aside, along.clamp(max=0)), -0.7, 0.7)
+    round_start = ramp(radius - torch.hypot(aside, FLAT_START * along.clamp(max=0)), -0.7, 0.7)
     # It must not stand out over the shoulder.
     start = torch.where(along < 0, round_start, 1.0)
     start = start * view.chart.alpha.maximum(ramp(along / unit, 0.02, 0.05))
     to_end = view.lengths_m.sum() * unit - along
-    if cuffed and view.items[-1, view.own.shape[1] // 2] != Item.SKIN:
+    if cuffed and not view.ends_bare:
         return start * ramp(
             to_end - 0.009 * unit * (aside / radius).square().clamp(max=2) ** 1.5, -0.8, 0.8
         )

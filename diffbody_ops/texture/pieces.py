@@ -57,6 +57,7 @@ class Pieces:
     items: Tensor
     limbs: Tensor
     piece: Tensor
+    unsure: Tensor  # bool: what was first taken for a hand, and may be a piece of one
     arms: Tensor  # (2, 4, 2) each shoulder, elbow, wrist and finger tip, in cells
 
 
@@ -75,11 +76,13 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
 
     arms = _arm_points(body, cutout)
     piece = limbs * among(limbs, ARM_PIECES)
+    photo, rim = cutout.grid.take(body.photo), grow(~person, 2.5)
     for side, arm in enumerate(ARM_PIECES):
         piece[_outer_sleeve(piece == arm, items, arms[side], arms[1 - side, 0], unit)] = arm
         own = person & (piece == arm)
-        cut = recut(own, person, cutout.colour, RECUT_M * unit, NEARBY_M * unit)
+        cut = recut(own, ~own, photo, RECUT_M * unit, NEARBY_M * unit) & person
         cut &= own | (items != Item.CARRIED)
+        cut |= own & rim & grow(cut, 2.5)  # there the matte has the say
         # What changes sides takes the item of its new neighbours.
         items = torch.where(cut & ~own, extended(items, cut & own), items)
         items = torch.where(own & ~cut, extended(items, person & ~own & ~cut), items)
@@ -96,12 +99,14 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
             holder = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
         if holder is not None:
             piece[thing & carried] = HELD_PIECES[holder]
-    return Pieces(items, limbs * (limbs >= Limb.LEFT_LEG), extended(piece, person), arms)
+    return Pieces(
+        items, limbs * (limbs >= Limb.LEFT_LEG), extended(piece, person), person & False, arms
+    )
 
 
 def with_fine_hands(body: Body, cutout: Cutout, pieces: Pieces) -> Pieces:
     """The pieces, with each hand outlined from close up. Only a new pose needs that."""
-    piece, items, unit = pieces.piece, pieces.items, cutout.cells_per_m
+    piece, items, unsure, unit = pieces.piece, pieces.items, pieces.unsure, cutout.cells_per_m
     person, places = cutout.alpha > 0.5, centres(cutout.grid.size)
     for (_, _, wrist, tip), arm in zip(pieces.arms, ARM_PIECES, strict=True):
         past_m = (places - wrist) @ normalize(tip - wrist, dim=0) / unit
@@ -115,11 +120,11 @@ def with_fine_hands(body: Body, cutout: Cutout, pieces: Pieces) -> Pieces:
             zone = person & grow(rough, STRAY_FINGER_M * unit) & (past_m > 0.025)
             hand = zone & (logits > 0) & (piece != ARM_PIECES[arm == Piece.LEFT_ARM])
             lost = zone & (piece == arm) & ~hand & (past_m > 0.04)
-            others = person & (piece != arm) & ~hand
+            others, unsure = person & (piece != arm) & ~hand, unsure | lost
             items = torch.where(lost, extended(items, others), items)
             items = items.masked_fill(hand & (items != Item.ACCESSORY), Item.SKIN)
             piece = torch.where(lost, extended(piece, others), piece).masked_fill(hand, arm)
-    return replace(pieces, items=items, piece=extended(piece, person))
+    return replace(pieces, items=items, piece=extended(piece, person), unsure=unsure)
 
 
 def cut_sides(cutout: Cutout, pieces: Pieces) -> Tensor:

@@ -42,6 +42,7 @@ class TrunkView:
     chart: Chart
     items: Tensor
     own: Tensor  # all that no other layer draws
+    unsure: Tensor  # the part of that which may belong to a hand
     hair: Tensor
     hidden: Tensor  # where someone else stands in front
     beneath: Tensor  # arms that pass behind the trunk
@@ -57,11 +58,11 @@ def trunk_pictures(
     """`Layer.whole`, `Layer.seen`, the completed items, and the outline."""
     chart, unit, own = view.chart, view.unit, view.own
     person, rows = chart.alpha > 0.5, torch.arange(len(own))[:, None]
-    cover = (person & ~own) | view.hidden
+    cover = (person & (~own | view.unsure)) | view.hidden
     head = rows < view.neck_row
     bags = own & person & (view.items == Item.CARRIED)
     bags = joined_to(bags, grow(bags, -0.02 * unit))
-    cloth = own & person & ~bags
+    cloth = person & ~cover & ~bags
     cloth &= grow(grow(cloth, -SLIVER_M * unit), SLIVER_M * unit + 1) | ~grow(cover, 0.025 * unit)
     cloth = joined_to(cloth, grow(cloth, -0.015 * unit) & grow(view.bare, 0.03 * unit))
     joints = torch.stack([_region(one, chart) for one in shoulders]).amax(0)
@@ -87,7 +88,17 @@ def trunk_pictures(
         opacity = torch.maximum(opacity, filled * smooth_outline(grow(whole_bags, 1), 0.002 * unit))
 
     apart = distance_to(cover & ~shared & ~view.hair)
-    known = (cloth | bags) & (apart > RIM_M * unit + 1) & ~grow(view.hair & ~head, 0.004 * unit)
+    rim = (
+        RIM_M
+        * unit
+        * (
+            1
+            + (view.items != Item.SKIN)
+            * grow(cover & (view.items == Item.SKIN), 0.012 * unit)
+            * grow(opacity > 0.5, -0.02 * unit)
+        )
+    )
+    known = (cloth | bags) & (apart > rim + 1) & ~grow(view.hair & ~head, 0.004 * unit)
     sources = known & (chart.alpha > 0.9) & (joints < 0)
     items = _items_behind(view, sources, head, whole_bags)
     kept = (shared & ~grow(view.hair, 0.004 * unit)) | (
@@ -97,7 +108,9 @@ def trunk_pictures(
     bared = cover & ~shared & ~view.hair & (opacity > 0.5)  # the shade along an edge may stay
     light = _unshadowing(chart.colour, sources, items, distance_to(bared) / unit, unit)
     colour = (chart.colour * light[..., None]).clamp_(max=1)
-    wanted = (opacity > 0.01) & grow(cover | (person & ~cloth & ~bags), RIM_M * unit + 3) & ~kept
+    wanted = (
+        (opacity > 0.01) & grow(cover | (person & ~cloth & ~bags), 2 * RIM_M * unit + 3) & ~kept
+    )
     alike = sources | (kept & (view.items == items) & (chart.alpha > 0.9))
     made = completed(colour, alike, items, wanted, unit)
     real = torch.maximum(ramp(distance_to(wanted & ~alike), 0, 2.5), kept.float())
