@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..body.model import orientations_of
-from ..body.skeleton import ANKLES, Joint, Pose, mirrored
+from ..body.skeleton import ANKLES, LEG_JOINTS, Joint, Pose, mirrored
 from ..body.stance import shortest_turn
 from ..core.camera import Camera
 from ..core.pixels import inside
@@ -39,7 +39,9 @@ LAG, MOST_LAG = 0.55, 25.0  # as a share of the turn, and in degrees
 
 _LAGGING = {
     Joint.NECK: 0.4,
-    **dict.fromkeys((Joint.HEAD, *ANKLES, Joint.LEFT_FOOT, Joint.RIGHT_FOOT), 1.0),
+    Joint.HEAD: 1.0,
+    **dict.fromkeys((joint for leg in LEG_JOINTS for joint in leg[:2]), 1.2),
+    **dict.fromkeys((*ANKLES, Joint.LEFT_FOOT, Joint.RIGHT_FOOT), 1.5),
 }
 
 
@@ -152,7 +154,7 @@ def _keeping_place(avatar: Avatar, pose: Pose, over_hips: bool) -> Pose:
 
 
 def _turned(avatar: Avatar, degrees: float) -> Avatar:
-    """Head and feet lag behind a moderate turn, as a model's do, which keeps them real pixels."""
+    """Head and legs lag behind a moderate turn, as a model's do, which keeps them real pixels."""
     degrees = (degrees + 180) % 360 - 180
     if degrees == 0:
         return avatar

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..core.box import Box
 from ..core.errors import DiffBodyError
-from ..core.pixels import Grid, blur, grow, look_up, resize
+from ..core.pixels import Grid, blur, grow, look_up, ramp, resize
 from ..core.weights import Models
 from .choice import choose_person, given_matte, nobody
 from .face_hands import with_face_and_hands
@@ -21,6 +21,7 @@ from .outline import Outline, outline_person
 from .outliner import Outliner
 from .people import look_closer
 from .recut import recut
+from .strays import with_stray_hand
 
 SMALLEST_PX_PER_M = 36  # a standing adult about 64 px tall
 SURVEY_CELLS = 120_000
@@ -91,6 +92,9 @@ def observe(
     if sighting is not None and _hair_for_face(outline, person):
         people[index] = person = _facing_away(person)
         outline = outline_person(outliner, person, matte, others)
+    if sighting is not None and (moved := with_stray_hand(person, outline.items, outliner)):
+        people[index] = person = moved
+        outline = outline_person(outliner, person, matte, others)
     if outline.person.sum() < 0.03 * outline.cells_per_m**2:
         raise nobody()
     if sighting is not None:  # a landmark that lies off the person is a guess
@@ -119,6 +123,8 @@ def person_matte(photo: Tensor, observation: Observation) -> Tensor:
     hairy = grid.take_from(outline.grid, blur(grow(outline.hair, HAIR_DOUBT).float(), 2))
     doubt = (EDGE_DOUBT + (HAIR_DOUBT - EDGE_DOUBT) * hairy) * grid.scale / outline.grid.scale
     soft = soften(grid.take(photo), hard, doubt.clamp_min(1.5))
+    # Cloth and skin have no stubble. It is the background's, where that has the same colour.
+    soft = torch.lerp(soft.minimum(ramp(blur(soft, 1.4), 0.2, 0.42)), soft, hairy)
     matte[grid.box.slices] = resize(soft, grid.box.size)
     return matte
 

@@ -17,9 +17,11 @@ from ..core.pixels import Grid, blur, depth_in, grow, inside, joined_to, look_up
 from .items import Item, among
 from .keypoints import BODY, Keypoints, Point, pixels_per_metre
 from .outliner import Outliner
+from .parser import HAND_BONES, bones_of, distance_to_bones
 from .regions import VOTE_LOGITS, whole_bags, whole_items, whole_limbs
 from .segmenter import BOX_END, BOX_START, ON
 from .straps import with_straps
+from .strays import held_things
 
 # The parser's training labels are rough at their edges. Within this of its outline, or where it
 # is in doubt, the segmenter has the larger say.
@@ -75,6 +77,8 @@ def outline_person(
             their_items = outliner.parse(other)[0]
             theirs = their_items[1:].logsumexp(0) - their_items[0]
             theirs = blur(theirs - parsed.clamp_min(0), 1.0) > 0
+            theirs &= ~_nearer_to(person, other, outliner) | (logits < 0)
+            theirs &= ~(outliner.near_hands(person, 0.05) & (items.argmax(0) == Item.SKIN))
             crowd |= theirs
             in_front |= theirs & _nearer(other, person)
     bags = whole_bags(outliner, items.max(0).indices == Item.CARRIED)
@@ -90,6 +94,7 @@ def outline_person(
     items[Item.CARRIED] += 2 * VOTE_LOGITS * bags
     labels = whole_items(outliner, items, mask).masked_fill(things, Item.CARRIED)
     labels = with_straps(labels, outliner.image, outliner.points(person), unit)
+    labels = labels.masked_fill(held_things(outliner, person, labels) & ~crowd, Item.CARRIED)
     labels = labels if given is None else labels * mask
     limb = whole_limbs(outliner, limbs, labels)
     return Outline(outliner.grid, unit, labels, limb, crowd, in_front, maleness)
@@ -97,9 +102,15 @@ def outline_person(
 
 def _segmented(outliner: Outliner, person: Keypoints, parsed: Tensor) -> Tensor:
     """The segmenter's logits of the whole person, from those readings that agree with `parsed`."""
-    clicks = outliner.points(person)[_SPINE_AND_LEGS]
-    clicks = clicks[(clicks[:, 2] > 0.3) & look_up(parsed, clicks[:, :2]), :2]
-    corners = Box.of_mask(joined_to(parsed, grow(parsed, -3))).grown(3).corners
+    points, unit = outliner.points(person), outliner.cells_per_m
+    bones, known = bones_of(points, unit)
+    hands = bones[HAND_BONES][known[HAND_BONES]]
+    clicks = torch.cat([points[_SPINE_AND_LEGS][points[_SPINE_AND_LEGS, 2] > 0.3, :2], hands[:, 0]])
+    clicks = clicks[look_up(parsed, clicks)]
+    box = Box.of_mask(joined_to(parsed, grow(parsed, -3))).grown(3)
+    for hand in hands:  # with room for what it holds
+        box |= Box.around(hand).grown(round(0.04 * unit)) & Box.of_image(parsed)
+    corners = box.corners
     kinds = [BOX_START, BOX_END] + [ON] * len(clicks)
     readings = outliner.ask(torch.cat([corners, clicks]), kinds)[0]
     masks = readings > 0
@@ -130,6 +141,15 @@ def _whole(outliner: Outliner, logits: Tensor, person: Keypoints) -> Tensor:
     landmarks[y, x] = True
     mask = joined_to(mask, grow(landmarks, 0.03 * unit) | outliner.near_hands(person, 0.22))
     return ~joined_to(~mask, (logits < -3) | grow(~mask, -0.012 * unit))
+
+
+def _nearer_to(person: Keypoints, other: Keypoints, outliner: Outliner) -> Tensor:
+    """Bool: the cells that lie plainly nearer to one person's bones than to the other's."""
+    unit, apart = outliner.cells_per_m, []
+    for one in (person, other):
+        bones, known = bones_of(outliner.points(one), unit)
+        apart.append(distance_to_bones(outliner.cells, bones[known] if known.any() else bones))
+    return apart[0].amin(0) < 0.6 * apart[1].amin(0)
 
 
 def _nearer(other: Keypoints, person: Keypoints) -> bool:

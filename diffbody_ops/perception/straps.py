@@ -22,7 +22,8 @@ CONTRAST = (0.025, 0.14)  # of a ridge that is noise, and of one that is plain t
 BOWS = torch.tensor([-0.1, -0.05, 0.0, 0.05, 0.1])  # of a strap's length
 # The share of its length over which a strap must show. Under a hand nothing else explains the bag,
 # whereas a lapel or a seam also runs up to the shoulder.
-HANDLE_SHOWS, STRAP_SHOWS = 0.5, 0.72
+HANDLE_SHOWS, STRAP_SHOWS = 0.42, 0.68
+BUSY = 0.35
 HANDLE_M, STRAP_M, MOST_HANDLES = 0.42, 0.8, 4
 _STATIONS = torch.linspace(0.06, 0.94, 36)
 
@@ -101,8 +102,9 @@ def _trace(
     for _ in range(most):
         fresh = ridge * ~grow(found > 0, 2)
         near = torch.maximum(fresh, 0.9 * torch.maximum(fresh.roll(1, 1), fresh.roll(-1, 1)))
-        score, best = look_up(near, curves).mean(1).max(0)
-        if score < least:
+        scores = look_up(near, curves).mean(1)
+        (score, best), chance = scores.max(0), scores.median()  # a print is ridges all over
+        if score < chance + least * (1 - chance) or chance > BUSY:
             return
         curve = curves[best]
         line = torch.cat([3 * curve[:1] - 2 * curve[2:3], curve, 2 * curve[-1:] - curve[-3:-2]])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d
 
-from ..body.skeleton import ANKLES, KNUCKLES, Joint
+from ..body.skeleton import ANKLES, KNUCKLES, LEG_JOINTS, Joint
 from ..core.pixels import blur, ramp
 from ..texture.avatar import Avatar
 from ..texture.extremities import BENEATH, Extremity
@@ -33,6 +33,7 @@ from .motion import Motion, Sheet, moved_sheet, trunk_surface
 from .placed import PARTED_M, Placed
 
 STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
+MOST_LAG = 0.56  # radians
 SEAM_M = (-0.01, 0.05)  # along an arm, where it comes out from behind the trunk's shoulder
 BEHIND_M = 0.07  # a limb this much further from the lens than the spine is behind the trunk
 NEIGHBOUR_M = 0.05
@@ -190,13 +191,21 @@ def _arm_order(
     return upper, order.BEFORE_HAIR if at_face and lower < 0 else lower - 2
 
 
+def _legs_move_m(motion: Motion) -> float:
+    """How far knees and ankles move against their hips, other than by lagging behind a turn."""
+    legs = torch.tensor(LEG_JOINTS)
+    before, after = (
+        b.positions[legs[:, 1:]] - b.positions[legs[:, :1]] for b in (motion.before, motion.after)
+    )
+    before = before @ motion.turns[Joint.PELVIS].T
+    level, now = before[..., ::2], after[..., ::2]
+    lags = torch.linspace(-MOST_LAG, MOST_LAG, 15)[:, None, None]
+    aside = (turned(level, lags) - now).norm(dim=-1)
+    return float(torch.hypot(aside, (after - before)[..., 1]).amax((1, 2)).min())
+
+
 def _legs(motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[list[Placed]]:
-    joints = [Joint.LEFT_KNEE, Joint.RIGHT_KNEE, Joint.LEFT_ANKLE, Joint.RIGHT_ANKLE]
-    carried = motion.carried(motion.before.positions[joints], Joint.PELVIS)
-    if (
-        not motion.far
-        and (motion.after.positions[joints] - carried).norm(dim=1).max() < STILL_LEGS_M
-    ):
+    if not motion.far and _legs_move_m(motion) < STILL_LEGS_M:
         return []
     legs = motion.avatar.texture.layers.legs
     bearings = [bearing_of(leg, Joint.PELVIS, motion, sheets[0]) for leg in legs]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..body.girths import bone_lengths_m, limb_widths_m
 from ..body.skeleton import ARM_JOINTS, LEG_JOINTS, Joint
@@ -29,6 +30,8 @@ from .tips import Tip, mirror_image, seen_tip
 HAND_M2, HAND_M, FIST_M2, FIST_M = 0.0055, 0.115, 0.0028, 0.065
 BETTER_TWIN = 1.45
 BENEATH = 0.14  # the share of a limb's width that must be missing for something to hide it
+THING_M2 = 0.002
+SAME_HUE = 0.05  # an arm that is further from the face in hue is inked, gloved or misread
 FOOT_M2 = 0.003
 USUAL_SKIN = torch.tensor([0.78, 0.6, 0.5])  # for a person who shows none
 
@@ -49,7 +52,8 @@ def arms_of(
     body: Body, cutout: Cutout, pieces: Pieces, shoulders: Sequence[Shoulder]
 ) -> list[Extremity]:
     views, seen, whole = [], [], []
-    holds = [bool((pieces.piece == held).any()) for held in HELD_PIECES]
+    least = THING_M2 * cutout.cells_per_m**2
+    holds = [bool(((pieces.piece == one) * cutout.alpha).sum() > least) for one in HELD_PIECES]
     for side, shoulder in enumerate(shoulders):
         points = torch.cat([shoulder.pivot[None], pieces.arms[side, 1:]])
         mask = _with_root(pieces.piece == ARM_PIECES[side], shoulder, points, cutout, pieces)
@@ -57,7 +61,8 @@ def arms_of(
         seen.append(seen_tip(points, HANDS[side], cutout, pieces.piece == ARM_PIECES[side]))
         whole.append(_is_whole(seen[-1], body, side, cutout, pieces, holds[side]))
 
-    arms, skin, unit = [], _skin_colour(cutout, pieces), cutout.cells_per_m
+    arms, unit = [], cutout.cells_per_m
+    skin, face = (_skin_colour(cutout, pieces, one) for one in (ARM_PIECES, [Piece.CORE]))
     pairs = list(zip(views, views[::-1], whole, strict=True))
     cloths = [_cloth_near(body, cutout, view, Joint.SPINE2) for view in views]
     ribbons = [ribbon_of(a, b, c, not own) for (a, b, own), c in zip(pairs, cloths, strict=True)]
@@ -74,6 +79,8 @@ def arms_of(
             thumb_right = bool(shoulders[side].outward @ torch.tensor([1.0, 0]) < 0)
             tone = tone if ribbon is ribbons[side] else _wrist_colour(twin)
             colour = skin if tone is None else tone
+            hues = normalize(torch.stack([colour, face]), p=1, dim=1)
+            colour = face if hues.diff(dim=0).norm() > SAME_HUE else colour
             tip = model_hand(body.model, body.shape, HANDS[side], thumb_right, colour, unit)
         arms.append(Extremity(ribbons[side], tapered(ribbon, tip.width_m, unit), seen[side], tip))
     return arms
@@ -175,10 +182,10 @@ def _lit(colours: Tensor) -> Tensor:
     return colours[order[len(order) * 2 // 5 : len(order) * 4 // 5 + 1]].mean(0)
 
 
-def _skin_colour(cutout: Cutout, pieces: Pieces) -> Tensor:
-    """Skin on the arms has the hands' light, and no make-up."""
+def _skin_colour(cutout: Cutout, pieces: Pieces, where: Sequence[Piece]) -> Tensor:
+    """Of some pieces, if they show any skin."""
     skin = grow((pieces.items == Item.SKIN) & (cutout.alpha > 0.9), -1.5)
-    for region in (skin & among(pieces.piece, ARM_PIECES), skin):
+    for region in (skin & among(pieces.piece, where), skin):
         if region.sum() > 0.002 * cutout.cells_per_m**2:
             return _lit(cutout.colour[region])
     return USUAL_SKIN

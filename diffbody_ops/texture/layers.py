@@ -10,13 +10,26 @@ from torch import Tensor
 from torch.nn.functional import max_pool2d, normalize
 
 from ..body.skeleton import ARM_JOINTS, LEG_JOINTS, Joint, Part
-from ..core.pixels import blur, centres, depth_in, distance_to, grow, look_up, ramp, sample, spread
+from ..core.pixels import (
+    blur,
+    centres,
+    depth_in,
+    distance_to,
+    grow,
+    look_up,
+    polygon,
+    ramp,
+    sample,
+    spread,
+)
 from ..core.raster import rasterise
 from ..fitting.body import Body
 from ..perception.items import Item, among, trait
 from ..perception.snapping import extended
+from ..perception.straps import thick
 from .back import back_of
 from .closed import all_round, trunk_solid
+from .complete import completed
 from .cutout import Cutout
 from .extremities import BENEATH, Extremity, arms_of, legs_of
 from .form import Form, Frame, Nodes, bare_faces, form_of
@@ -166,14 +179,16 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     trunk, hair_layer = (
         _on_lattice(form, texels, reach, *pictures) for pictures in ((whole, seen), hair_pictures)
     )
-    arms = [_against(arm, whole[..., 3] > 0.5, frame, unit) for arm in arms]
+    arms = [_against(arms[side], held[side], whole[..., 3] > 0.5, frame, unit) for side in range(2)]
     widening = flanks.widening(lattice.texels)[..., None] * frame.axes[0]
     return Layers(
         body, cutout, pieces, form, trunk, items, widening, hair_layer, shoulders, arms, held
     )
 
 
-def _against(arm: Extremity, trunk: Tensor, frame: Frame, unit: float) -> Extremity:
+def _against(
+    arm: Extremity, thing: Layer | None, trunk: Tensor, frame: Frame, unit: float
+) -> Extremity:
     """The arm, with how it lies to the bool outline of the completed trunk."""
     depth_m, ribbon, hand = depth_in(trunk) / unit, arm.ribbon, arm.seen_tip.layer
 
@@ -185,6 +200,7 @@ def _against(arm: Extremity, trunk: Tensor, frame: Frame, unit: float) -> Extrem
     rows = lying(ribbon.layer).view_as(ribbon.across).float().mean(1)
     upper = (ribbon.along_m > 0.13) & (ribbon.along_m < ribbon.lengths_m[0])
     lower = rows[ribbon.along_m > ribbon.lengths_m[0]].mean() > 0.08 or lying(hand).sum() > 20
+    lower = lower or (thing is not None and lying(thing).sum() > 40)
     touching = ramp(look_up(depth_m, frame.to_texels(ribbon.joints)), *TOUCHING_M)
     touching[1] *= touching[2] * ramp(
         look_up(depth_m, frame.to_texels(ribbon.joints[1])), -0.02, 0.02
@@ -270,13 +286,17 @@ def _held(cutout: Cutout, pieces: Pieces, side: int) -> Layer | None:
     width, height = (high - low).long().tolist()
     chart = Chart.at(centres((width, height)) + low, cutout)
     own, piece = chart.take(own), chart.take(pieces.piece)
-    behind = grow(grow(own, 0.04 * unit), -0.04 * unit) & among(piece, ARM_PIECES)
+    body = thick(own & (chart.alpha > 0.5), unit)
+    hull = polygon(centres((width, height))[body], (width, height)) & grow(body, 0.09 * unit)
+    behind = (hull | grow(grow(own, 0.03 * unit), -0.03 * unit)) & among(piece, ARM_PIECES)
+    behind &= chart.alpha > 0.5
     others = (chart.alpha > 0.5) & ~own & ~behind
     opacity = chart.alpha * smooth_outline(grow(own | behind, 2) & ~others, 0.002 * unit)
     pure = own & (distance_to((chart.alpha > 0.5) & ~own) > 0.002 * unit + 1)
     pure = pure if pure.any() else own
     real = ramp(blur(pure.float(), 0.7), 0.4, 0.9) * pure
-    colour = torch.lerp(spread(chart.colour, pure.float()), chart.colour, real[..., None])
+    made = completed(chart.colour, pure, Item.CARRIED * torch.ones_like(piece), opacity > 0, unit)
+    colour = torch.lerp(made, chart.colour, real[..., None])
     whole, seen = (
         torch.cat([colour, opacity[..., None]], -1),
         seen_shares(chart, own, real, opacity),

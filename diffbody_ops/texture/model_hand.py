@@ -10,14 +10,16 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from ..body.model import BodyModel
-from ..body.posing import both, fingers
+from ..body.posing import both, fingers, turn
 from ..body.skeleton import LEFT_FINGERS, Joint, Part, Pose
 from ..core.pixels import blur, centres, local_mean, ramp, resize, spread
 from ..core.raster import rasterise, vertex_normals
 from .tips import STUB_M, Tip, tip_layer, tip_size
 
-CURL, ROLL = 0.95, math.radians(38)  # a hand at rest, seen from between its back and its thumb
-SMALLER = 0.92  # what is invented is less noticed for it
+CURL, ROLL = 1.15, math.radians(33)  # a hand at rest, seen from between its back and its thumb
+THUMB = {Joint.LEFT_THUMB1: turn(y=30), Joint.LEFT_THUMB2: turn(y=14)}  # near the fingers
+SHEEN = 0.07  # dark skin shows its form by what it reflects
+SMALLER = 0.88  # what is invented is less noticed for it
 FINE_CELLS_PER_M = 1300
 LIGHT = normalize(torch.tensor([0.0, -0.45, -1.0]), dim=0)
 SHADE = torch.tensor([0.82, 1.12, 1.22])  # as powers of the light: skin reddens in shade
@@ -30,7 +32,7 @@ def model_hand(
     model: BodyModel, shape: Tensor, part: Part, thumb_right: bool, skin: Tensor, unit: float
 ) -> Tip:
     """`skin` is the (3,) colour of lit skin, and `thumb_right` says how the hand lies."""
-    pose = Pose(both(fingers(CURL)), torch.zeros(3))
+    pose = Pose(both(fingers(CURL) | THUMB), torch.zeros(3))
     joints, vertices = model.bones(shape, pose).positions, model.vertices(shape, pose)
     cos, sin, side = math.cos(ROLL), math.sin(ROLL), 1 if thumb_right else -1
     view = torch.tensor([[0, -side * sin, side * cos], [1, 0, 0], [0, -cos, -sin]])
@@ -45,14 +47,18 @@ def model_hand(
     drawn = rasterise(cells, points[:, 2] + 1, faces, (size[0] * zoom, size[1] * zoom))
     cover, depth = drawn.covered.float(), drawn.scatter(drawn.depths)[..., None]
     normal = normalize(drawn.interpolate(normals), dim=-1)
-    hollow = sum(
-        ramp(depth - local_mean(depth, cover, reach_m * fine), 0, 2.5 * reach_m)
-        for reach_m in (0.002, 0.007)
+    hollow = torch.add(
+        *(
+            ramp(depth - local_mean(depth, cover, reach_m * fine), 0, 2.5 * reach_m)
+            for reach_m in (0.002, 0.007)
+        )
     )
-    light = (0.5 + 0.56 * (normal @ LIGHT)[..., None].clamp_min(0) ** 1.3) * (1 - 0.3 * hollow)
+    light = (0.42 + 0.64 * (normal @ LIGHT)[..., None].clamp_min(0) ** 1.3) * (1 - 0.3 * hollow)
     tint = drawn.interpolate(_tints(model, vertices, joints))
     colour = tint * light**SHADE
     colour = skin * colour / colour[drawn.covered].quantile(0.6, 0)
+    gloss = (normal @ LIGHT)[..., None].clamp_min(0) ** 8 * ramp(hollow, 1, 0)
+    colour = colour + SHEEN * (gloss - gloss[drawn.covered].mean())
 
     opacity = resize(cover, size)
     colour = spread(

@@ -20,14 +20,14 @@ from ..perception.parser import distance_to_bones
 from ..perception.recut import recut
 from ..perception.snapping import extended, snapped
 from ..perception.straps import thick
+from .arm_regions import lost_stretch, mended, outer_sleeve
 from .cutout import Cutout
 
 DOUBT_CELLS = 3.5  # how far the parser's borders may be off, in its own cells
 RECUT_M, NEARBY_M = 0.028, 0.028  # an arm's border, by the colours that are this near
-HAND_M, WIDEST_SLEEVE_M = 0.17, 0.16
+HAND_M = 0.17
 LEAST_HAND_M2, STRAY_FINGER_M = 0.003, 0.035
-HEM_M = 0.05  # how far along an arm a slanted hem runs beside skin
-FINGER_M = 0.075  # skin that reaches further from a hand's axis is a neck, a midriff or a leg
+SCRAP_M2, HEMMED_IN = 0.006, 0.4  # the second is a share of its outline
 CUT_M = 0.04  # where the frame cuts off less, that is a tuft of hair or a toe
 GRIP_M, HANDLE_M = 0.045, 0.3  # how far a thing may be from what holds it: beside it, or below
 
@@ -78,16 +78,18 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     piece = limbs * among(limbs, ARM_PIECES)
     photo, rim = cutout.grid.take(body.photo), grow(~person, 2.5)
     for side, arm in enumerate(ARM_PIECES):
-        piece[_outer_sleeve(piece == arm, items, arms[side], arms[1 - side, 0], unit)] = arm
+        points, core = arms[side], person & (piece == Piece.CORE)
         own = person & (piece == arm)
+        own |= core & outer_sleeve(items, points, arms[1 - side, 0], unit) & own.any()
+        own |= lost_stretch(own, core, items, points, unit)
         cut = recut(own, ~own, photo, RECUT_M * unit, NEARBY_M * unit) & person
         cut &= own | (items != Item.CARRIED)
         cut |= own & rim & grow(cut, 2.5)  # there the matte has the say
         # What changes sides takes the item of its new neighbours.
         items = torch.where(cut & ~own, extended(items, cut & own), items)
         items = torch.where(own & ~cut, extended(items, person & ~own & ~cut), items)
-        piece = piece.masked_fill(own, Piece.CORE).masked_fill(cut, arm)
-        _mend_arm(piece, arm, items, person, arms[side], unit)
+        cut = mended(cut, (core | own) & ~cut, items, points, unit)
+        piece = piece.masked_fill(piece == arm, Piece.CORE).masked_fill(cut, arm)
     piece[among(items, (Item.HAIR, Item.HAT))] = Piece.HAIR
     neck = cutout.project(body.bones.positions[Joint.NECK])
     carried = person & (items == Item.CARRIED)
@@ -99,6 +101,7 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
             holder = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
         if holder is not None:
             piece[thing & carried] = HELD_PIECES[holder]
+    _gather_scraps(piece, items, person, unit)
     return Pieces(
         items, limbs * (limbs >= Limb.LEFT_LEG), extended(piece, person), person & False, arms
     )
@@ -117,9 +120,10 @@ def with_fine_hands(body: Body, cutout: Cutout, pieces: Pieces) -> Pieces:
             continue
         logits = outline_hand(body.photo, cutout.grid, rough, body.observation.models)
         if logits is not None:
-            zone = person & grow(rough, STRAY_FINGER_M * unit) & (past_m > 0.025)
+            cuff_m = max(float(past_m[rough & (logits > 0)].quantile(0.05)), 0)
+            zone = person & grow(rough, STRAY_FINGER_M * unit) & (past_m > cuff_m + 0.015)
             hand = zone & (logits > 0) & (piece != ARM_PIECES[arm == Piece.LEFT_ARM])
-            lost = zone & (piece == arm) & ~hand & (past_m > 0.04)
+            lost = zone & (piece == arm) & ~hand & (past_m > cuff_m + 0.035)
             others, unsure = person & (piece != arm) & ~hand, unsure | lost
             items = torch.where(lost, extended(items, others), items)
             items = items.masked_fill(hand & (items != Item.ACCESSORY), Item.SKIN)
@@ -147,56 +151,20 @@ def _arm_points(body: Body, cutout: Cutout) -> Tensor:
     return torch.cat([points, torch.stack(tips)[:, None]], 1)
 
 
-def _outer_sleeve(
-    arm: Tensor, items: Tensor, points: Tensor, other_shoulder: Tensor, unit: float
-) -> Tensor:
-    """Beyond an upper arm that hangs beside the trunk, cloth like its sleeve's is that sleeve."""
-    bone, across = (points[1] - points[0]) / unit, (points[0] - other_shoulder) / unit
-    item = int(look_up(items, points[0].lerp(points[1], 0.25)))
-    hangs = across.norm() > 0.24 and bone[1] > 0.15 and bone @ across > -0.03 * across.norm()
-    if not hangs or item not in GARMENTS or not arm.any():
-        return torch.zeros_like(arm)
-    normal = normalize(torch.stack([bone[1], -bone[0]]), dim=0)
-    offsets = (centres(Box.of_image(arm).size) - points[0]) / unit
-    along, beyond = offsets @ bone / (bone @ bone), offsets @ (normal * (normal @ across).sign())
-    return (items == item) & (along > 0) & (along < 0.8) & (beyond > 0) & (beyond < WIDEST_SLEEVE_M)
-
-
-def _mend_arm(
-    piece: Tensor, arm: Piece, items: Tensor, person: Tensor, points: Tensor, unit: float
-) -> None:
-    """Takes in stray fingers, and lets go of scraps that lie apart from the arm. In place."""
-    bones = torch.stack([points[:-1], points[1:]], 1)
-    box = Box.around(points).grown(round(0.2 * unit)) & Box.of_image(piece)
-    if box.empty:
-        return
-    apart_m = distance_to_bones(centres(box.size) + box.corners[0], bones) / unit
-    window, within = piece[box.slices], person[box.slices]
-    skin = within & (items[box.slices] == Item.SKIN) & (window == Piece.CORE)
-    near = torch.minimum(apart_m[2], apart_m[1] + 0.02) < FINGER_M
-    window[skin & ~joined_to(skin, ~near)] = arm
-    own = within & (window == arm)
-    own &= ~_cloth_beside_skin(own, items[box.slices], apart_m, points, box, unit)
-    kept = joined_to(own, (apart_m.amin(0) < 0.035) | (near & (items[box.slices] == Item.SKIN)))
-    piece[piece == arm] = Piece.CORE
-    window[kept] = arm
-
-
-def _cloth_beside_skin(
-    own: Tensor, items: Tensor, apart_m: Tensor, points: Tensor, box: Box, unit: float
-) -> Tensor:
-    """Where an arm is bare, cloth beside it is the trunk's, which hides a part of the arm."""
-    places, bone = centres(box.size)[own] + box.corners[0], apart_m[:, own].argmin(0)
-    lengths, ways = points.diff(dim=0).norm(dim=1), normalize(points.diff(dim=0), dim=1)
-    along = ((places - points[bone]) * ways[bone]).sum(1) + (lengths.cumsum(0) - lengths)[bone]
-    station, skin = (along / unit / 0.01).clamp_min(0).long(), items[own] == Item.SKIN
-    if not skin.any():
-        return torch.zeros_like(own)
-    bare = torch.bincount(station[skin], minlength=int(station.max()) + 1) > 0.012 * 0.01 * unit**2
-    hem = round(HEM_M / 0.01)
-    bare = torch.cat([bare[:1].expand(hem), bare]).unfold(0, hem + 1, 1).all(1)
-    cloth = bare[station] & among(items[own], GARMENTS)
-    return torch.zeros_like(own).masked_scatter_(own, cloth)
+def _gather_scraps(piece: Tensor, items: Tensor, person: Tensor, unit: float) -> None:
+    """A bit of skin or of a thing that a hand or a held thing hems in is part of that. In place."""
+    loose = person & (piece == Piece.CORE) & ~among(items, (*GARMENTS, Item.SHOES))
+    for scrap in pieces(loose, 4):
+        if scrap.count_nonzero() > SCRAP_M2 * unit**2:
+            continue
+        box = Box.of_mask(scrap).grown(3) & Box.of_image(scrap)
+        own, near = scrap[box.slices], piece[box.slices]
+        around = near[grow(own, 2) & ~own & person[box.slices]]
+        shares = torch.bincount(around, minlength=len(Piece)) / max(len(around), 1)
+        if shares[[*ARM_PIECES, *HELD_PIECES]].sum() > HEMMED_IN:
+            shares[[Piece.CORE, Piece.HAIR]] = 0
+            shares[list(HELD_PIECES)] *= 3
+            near[own] = int(shares.argmax())
 
 
 def _holder(thing: Tensor, piece: Tensor, arms: Tensor, neck: Tensor, unit: float) -> int | None:

@@ -16,6 +16,7 @@ from ..core.pixels import (
     distance_to,
     grow,
     guided,
+    local_mean,
     ramp,
     resize,
     spread,
@@ -31,6 +32,7 @@ CONTEXT_M = 0.3  # how much of the scene around the person the fill draws on
 # The ring around the matte that is filled too: it holds stray hairs, glow and sharpening halos.
 RING_M, HAIR_RING_M, FEATHER_M = 0.008, 0.014, 0.012
 HAND_RING_M = 0.03  # the outline is least sure of fingers, handles and tassels
+BUSY = (0.012, 0.04)  # the contrast of a plain scene, and of a busy one
 AURA_M = 0.02  # this near, the background is tinged by the person, and is not copied
 SHADOW_M = (0.42, 0.14)  # half the width and the height of the ground that a foot may shade
 FEET = ([Joint.LEFT_ANKLE, Joint.LEFT_FOOT], [Joint.RIGHT_ANKLE, Joint.RIGHT_FOOT])
@@ -43,6 +45,7 @@ class Plate:
     grid: Grid
     image: Tensor  # at the photo's resolution
     hole: Tensor  # on the grid: where it differs from the photo
+    calm: Tensor  # on the grid: 1 where the scene is so plain that the fill is as good as it
     invented: bool  # false if the user gave it
     shadows: Tensor  # (2, h, w, 3) on the grid: the share of the light that each foot takes away
 
@@ -55,7 +58,9 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
     unit, photo = px_per_m * grid.scale, grid.take(body.photo)
     person = grid.take(matte) > 0.02
     hair = grid.take_from(outline.grid, outline.hair.float(), 0) > 0.5
-    hole = grow(person, max(RING_M * unit, 2.0)) | grow(hair, HAIR_RING_M * unit)
+    calm = _calm(photo, ~grow(person, AURA_M * unit), unit)
+    hole = distance_to(person) <= (RING_M * unit * calm).clamp_min(1.5)
+    hole |= distance_to(hair) <= HAIR_RING_M * unit * (0.5 + 0.5 * calm)
     joints = grid.to_cells(body.camera.project(body.bones.positions))[:, None]
     wrists, knuckles = joints[[arm[2] for arm in ARM_JOINTS]], joints[list(KNUCKLES)]
     hands = wrists.lerp(knuckles, torch.tensor([[0.5], [2.0]]))
@@ -67,7 +72,7 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
     hole |= grow((skin & near) | (carried & ~thick(carried, unit)), HAND_RING_M * unit)
     hole |= grow(carried, HAIR_RING_M * unit)
     others = grid.take_from(outline.grid, outline.others.float(), 0) > 0.5
-    soft = ramp(distance_to(hole), max(FEATHER_M * unit, 1.5), 0)
+    soft = ramp(distance_to(hole) / (FEATHER_M * unit * calm).clamp_min(2), 1, 0)
     hole = soft > 0
     ground = ~hole & ~grow(others, 2)
     shadows = _shadows(body, grid, photo, ground, unit)
@@ -80,7 +85,16 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
     else:
         clean = cut(given, grid.box) * resize(light, grid.box.size)
     image = torch.lerp(cut(body.photo, grid.box), clean, resize(soft, grid.box.size)[..., None])
-    return Plate(grid, image, soft, given is None, shadows)
+    return Plate(grid, image, soft, calm, given is None, shadows)
+
+
+def _calm(photo: Tensor, ground: Tensor, unit: float) -> Tensor:
+    """On a busy scene a scrap is hardly seen and a fill is, and on a plain one the other way."""
+    if not ground.any():
+        return torch.zeros(ground.shape)
+    detail = (photo - local_mean(photo, ground.float(), 0.02 * unit)).norm(dim=-1, keepdim=True)
+    usual = spread(local_mean(detail, ground.float(), 0.02 * unit), ground.float())
+    return ramp(usual[..., 0], *BUSY[::-1])
 
 
 def foot_places(positions: Tensor) -> Tensor:
