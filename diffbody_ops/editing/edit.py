@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..body.measure import measure
 from ..body.model import orientations_of
 from ..body.skeleton import ANKLES, LEG_JOINTS, Joint, Pose, mirrored
 from ..body.stance import shortest_turn
@@ -20,7 +21,7 @@ from ..fitting.lift import lift
 from ..fitting.surface import ARMS, surface_of
 from ..perception.items import among
 from ..perception.keypoints import Point
-from ..texture.avatar import Avatar
+from ..texture.avatar import Avatar, Flesh
 from .contact import with_hands_on_hips
 from .limbs import (
     BELOW_HIPS,
@@ -35,6 +36,7 @@ from .preset_pose import in_preset
 from .shape import ShapeEdit, solve_shape
 from .transfer import markers, placed, untwisted, without_noise
 
+REAL_FACE = 0.5  # the `face_strength` at which a face changes as real ones do
 LAG, MOST_LAG = 0.55, 25.0  # as a share of the turn, and in degrees
 
 _LAGGING = {
@@ -62,14 +64,22 @@ def with_pose(avatar: Avatar, pose: Pose) -> Avatar:
 
 def _reshaped(avatar: Avatar, change: ShapeEdit) -> Avatar:
     model, before = avatar.body.model, avatar.shape
-    after = solve_shape(model, before, change, avatar.body.facts)
+    after = solve_shape(model, before, change, avatar.body.facts, avatar.body.shape)
     if torch.equal(after, before):
         return avatar
+    avatar = replace(avatar, flesh=_flesh(avatar, after, change))
     stance = settled(model, before, after, avatar.stance, _footing(avatar, avatar.stance))
     if avatar.pose is avatar.stance:
         return replace(avatar, shape=after, stance=stance, pose=stance)
     pose = settled(model, before, after, avatar.pose, _footing(avatar, avatar.pose))
     return replace(avatar, shape=after, stance=stance, pose=pose)
+
+
+def _flesh(avatar: Avatar, after: Tensor, change: ShapeEdit) -> Flesh:
+    old, new = (measure(avatar.body.model, shape).bmi for shape in (avatar.shape, after))
+    was, fat = avatar.flesh, math.log(new / old) * change.asks_for("weight_kg")
+    face = fat * change.face_strength / REAL_FACE
+    return Flesh(was.fat + fat, was.face + face, was.muscle + change.muscularity, change.shading)
 
 
 def _footing(avatar: Avatar, pose: Pose) -> Tensor:

@@ -75,8 +75,14 @@ def settled(model: BodyModel, before: Tensor, after: Tensor, pose: Pose, anchor:
     )
     push = away * ((wanted - now[ELBOWS_AND_WRISTS]) * away).sum(1, keepdim=True)
     push = push * ramp(nearest, FREE_M, TOUCHING_M)
-    # A free hand goes with its elbow.
+    # A free hand goes with its elbow. So does one that hangs, or its arm would bow.
     push[1::2] += push[::2] * ramp(nearest[1::2], TOUCHING_M, FREE_M)
+    bones = normalize(was[torch.tensor(ARM_JOINTS)].diff(dim=1), dim=2)
+    straight = ramp((bones[:, 0] * bones[:, 1]).sum(1, keepdim=True), 0.5, 0.8)
+    elbows = now[ELBOWS_AND_WRISTS][::2] + push[::2] - was[ELBOWS_AND_WRISTS][::2]
+    wrists = now[ELBOWS_AND_WRISTS][1::2] + push[1::2] - was[ELBOWS_AND_WRISTS][1::2]
+    lack = ((elbows - wrists) * away[::2]).sum(1, keepdim=True).clamp_min(0)
+    push[1::2] += away[::2] * lack * straight
     goals = dict(zip(ELBOWS_AND_WRISTS, now[ELBOWS_AND_WRISTS] + push, strict=True))
 
     # Feet keep their places beside each other, so their shadows stay true.

@@ -40,7 +40,9 @@ def report(avatar: Avatar) -> dict[str, Any]:
     return {
         "before": figures(body.shape),
         "after": figures(avatar.shape),
-        "estimated": [name for name in _LABELS if name not in known],
+        "estimated": [name for name in _LABELS if name not in known]
+        + ["sex"] * (not body.facts.sex),
+        "sex": body.facts.sex or ("male" if body.model.maleness_of(body.shape) > 0 else "female"),
         "people": len(body.observation.people),
         "person": body.observation.index + 1,
         "body_model": body.model.name,
@@ -52,6 +54,7 @@ def report_text(figures: dict[str, Any]) -> str:
     """A `report`, to read."""
     who = choice_in_words(figures["person"] - 1, figures["people"])
     lines = [f"Person: {who}"] if who else []
+    lines.append(f"Sex: {figures['sex']}" + " (estimated)" * ("sex" in figures["estimated"]))
     for name, (label, unit) in _LABELS.items():
         before, after = (round(figures[when][name], 1) for when in ("before", "after"))
         change = round(after - before, 1)

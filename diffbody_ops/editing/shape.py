@@ -27,6 +27,7 @@ _REGION_SHARE = {
     "thigh_cm": 0.25,
     "leg_length_cm": 0.15,
 }
+_MAKES_UP = 0.12  # the share by which another region may change, to make up a named weight
 _MUSCLE_SPREADS = 2.5  # standard deviations at a muscularity of 1
 _ROUNDING = 0.05  # a limit is printed to one decimal, and what is printed must be accepted
 
@@ -38,7 +39,7 @@ class ShapeEdit:
     Attributes:
         muscularity: from -1 to 1. It trades fat for muscle at the same weight.
         face_strength: how far the face follows the weight. 0 leaves the head exactly as it is, and
-            1 changes it as much as a real one.
+            0.5 changes it as much as a real one.
     """
 
     add_kg: float = 0.0
@@ -89,15 +90,21 @@ class ShapeEdit:
 
 
 def solve_shape(
-    model: BodyModel, shape: Tensor, edit: ShapeEdit, facts: Facts | None = None
+    model: BodyModel,
+    shape: Tensor,
+    edit: ShapeEdit,
+    facts: Facts | None = None,
+    fitted: Tensor | None = None,
 ) -> Tensor:
     """This person's own shape, changed only by what the edit names.
 
     Args:
         facts: what is known about the person. An estimated weight has a wider range.
+        fitted: their shape before any edit. The limits hold for the sum of all edits since.
     """
     estimated = facts is None or facts.weight_kg is None
-    return _with_regions(model, _with_size(model, shape, edit, estimated), edit)
+    sized = _with_size(model, shape, edit, estimated)
+    return _with_regions(model, sized, edit, shape if fitted is None else fitted, shape)
 
 
 def _with_size(model: BodyModel, shape: Tensor, edit: ShapeEdit, estimated: bool) -> Tensor:
@@ -121,7 +128,9 @@ def _with_size(model: BodyModel, shape: Tensor, edit: ShapeEdit, estimated: bool
     return reach(model, shape, {"height_cm": height, "weight_kg": weight}, moves)
 
 
-def _with_regions(model: BodyModel, shape: Tensor, edit: ShapeEdit) -> Tensor:
+def _with_regions(
+    model: BodyModel, shape: Tensor, edit: ShapeEdit, fitted: Tensor, start: Tensor
+) -> Tensor:
     """Regions change the weight and the height with them, unless the edit names those."""
     if not any(edit.asks_for(name) for name in REGIONS):
         return shape
@@ -132,12 +141,16 @@ def _with_regions(model: BodyModel, shape: Tensor, edit: ShapeEdit) -> Tensor:
     # Neighbouring regions overlap. These mixtures of them each change one measurement alone.
     overlapping = torch.stack([control(model, name) for name in REGIONS.values()], 1)
     alone = overlapping @ torch.linalg.inv(jacobian[: len(REGIONS)] @ overlapping)
+    # What earlier edits have done to the regions counts toward their limits.
+    regional = torch.zeros_like(shape)
+    regional[overlapping.any(1)] = (start - fitted)[overlapping.any(1)]
+    plain = dict(zip(names, read(model, shape - regional, names)[0].tolist(), strict=True))
     targets, moves = {}, []
     for name, move in zip(REGIONS, alone.T, strict=True):
         if edit.asks_for(name):
             targets[name] = edit.target(name, now[name])
-            reach_cm = _REGION_SHARE[name] * now[name]
-            _check(name, targets[name], now[name], (now[name] - reach_cm, now[name] + reach_cm))
+            low, high = (plain[name] * (1 + way * _REGION_SHARE[name]) for way in (-1, 1))
+            _check(name, targets[name], now[name], _including((low, high), now[name]))
             moves.append(move)
     if edit.asks_for("height_cm"):
         targets["height_cm"] = now["height_cm"]
@@ -145,7 +158,19 @@ def _with_regions(model: BodyModel, shape: Tensor, edit: ShapeEdit) -> Tensor:
     if edit.asks_for("weight_kg"):
         targets["weight_kg"] = now["weight_kg"]
         moves.append(fat(model, shape, edit.face_strength))
-    return reach(model, shape, targets, moves)
+    result = reach(model, shape, targets, moves)
+    others = [name for name in REGIONS if not edit.asks_for(name)]
+    for name, value in zip(
+        others,
+        read(model, result, names)[0][[names.index(n) for n in others]].tolist(),
+        strict=True,
+    ):
+        if abs(value / now[name] - 1) > _MAKES_UP:
+            raise DiffBodyError(
+                f"To hold the weight and the height, the {_label(name)} would have to go from "
+                f"{now[name]:.0f} to {value:.0f} cm. Leave those out, or change the regions less."
+            )
+    return result
 
 
 def _including(limits: tuple[float, float], value: float) -> tuple[float, float]:

@@ -55,7 +55,10 @@ def fit_observation(
     terms = [usual_angles(), balance_term(model, person)]
     average = calibrated(model, torch.zeros(model.shape_count), settings.facts)
     estimate = first_estimate(model, average, person, camera, terms)
-    terms += [landmark_term(model, person, camera, body_spreads()), usual_shape(settings.facts)]
+    terms += [
+        landmark_term(model, person, camera, body_spreads()),
+        usual_shape(settings.facts, observation.outline.maleness),
+    ]
     estimate, _ = solve(replace(estimate, shape_free=True), terms, 8)
     estimate = with_fingers(estimate, person, camera)
     step()

@@ -22,7 +22,13 @@ LIMIT_SPREAD = 0.03  # radians past a joint's limit that count as one standard d
 # so that a wide outline is read as a heavy body before it is read as a flat one.
 SHAPE_SPREAD, FAT_SPREAD = 0.65, 1.4
 USUAL_HEIGHT_CM, MALE_HEIGHT_CM, HEIGHT_SPREAD_CM = 170.0, 6.5, 1.5
-THINNEST_BMI = 18.0  # a thinner fit is more often the lens or the pose than the person
+# Builds spread far above the usual one and little below it. Under this BMI, this much of its log
+# counts as one standard deviation.
+SLIM_BMI, THINNER = 22.0, 0.035
+SEX_SPREAD = 0.12
+# ANSUR II's mean, and what a unit of maleness adds. Arms hide the chest and hang beside the hips,
+# so that an outline alone makes everyone pear-shaped.
+CHEST_OVER_HIPS_CM, DROP_SPREAD_CM = (-1.75, 5.65), 1.6
 
 # Radians about x, y and z of the left side: the usual angle, its spread, the least and the most.
 _FIXED = (0.0, 0.05, -0.3, 0.3)
@@ -95,23 +101,35 @@ def usual_angles(usual: Tensor = USUAL, spread: Tensor = SPREAD) -> Term:
     return term
 
 
-def usual_shape(facts: Facts) -> Term:
-    """A photo has no scale, so the height is held to the usual one for the body's sex."""
+def usual_shape(facts: Facts, maleness: float) -> Term:
+    """A photo has no scale, so the height is held to the usual one for the body's sex.
+
+    Args:
+        maleness: by the person's looks, from -1 to 1. It counts only where no sex is given.
+    """
 
     def term(estimate: Estimate) -> tuple[Tensor, Tensor]:
         model, shape = estimate.model, estimate.shape
         excess, rates = linearised(model, shape, facts)
-        (height, weight), (taller, heavier) = read(model, shape, ["height_cm", "weight_kg"])
+        values, gradients = read(model, shape, ["height_cm", "weight_kg", "chest_cm", "hips_cm"])
+        (height, weight, chest, hips), (taller, heavier, chestier, hippier) = values, gradients
+        usual_drop = CHEST_OVER_HIPS_CM[0] + CHEST_OVER_HIPS_CM[1] * model.maleness_of(shape)
         usual_cm = USUAL_HEIGHT_CM + MALE_HEIGHT_CM * model.maleness @ shape
         short = 0.0 if facts.height_cm else 1 / HEIGHT_SPREAD_CM
-        thin = float(facts.weight_kg is None and weight < THINNEST_BMI * (height / 100) ** 2)
+        thinness = (SLIM_BMI * (height / 100) ** 2 / weight).log().clamp_min(0)
+        thin = 0.0 if facts.weight_kg else 1 / THINNER
+        looks = 0.0 if facts.sex else abs(maleness) / SEX_SPREAD
         guesses = [
             short * (height - usual_cm),
-            thin * (weight - THINNEST_BMI * (height / 100) ** 2),
+            thin * thinness,
+            torch.tensor(looks * (model.maleness_of(shape) - math.copysign(1, maleness))),
+            (chest - hips - usual_drop) / DROP_SPREAD_CM,
         ]
         slopes = [
             short * (taller - MALE_HEIGHT_CM * model.maleness),
-            thin * (heavier - THINNEST_BMI * height / 5000 * taller),
+            thin * (thinness > 0) * (2 * taller / height - heavier / weight),
+            looks * model.maleness,
+            (chestier - hippier - CHEST_OVER_HIPS_CM[1] * model.maleness) / DROP_SPREAD_CM,
         ]
         spread = SHAPE_SPREAD + (FAT_SPREAD - SHAPE_SPREAD) * control(model, "fat")
         rates = torch.cat([torch.eye(len(shape)) / spread, rates, torch.stack(slopes)])

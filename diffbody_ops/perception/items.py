@@ -46,7 +46,7 @@ class Kind:
 
     Attributes:
         ease_m: how far it usually stands off the body.
-        snug: from 0 to 1, how much its outline says about the body's.
+        snug: how much its outline says about the body's.
         on_arms: whether an arm can be made of it.
         on_legs: whether it follows each leg. Anything else hangs over both.
     """
@@ -59,14 +59,14 @@ class Kind:
 
 KINDS = {
     Item.BACKGROUND: Kind(0.004, 0.5),
-    Item.SKIN: Kind(0.0, 1.0, on_arms=True, on_legs=True),
+    Item.SKIN: Kind(0.0, 1.7, on_arms=True, on_legs=True),
     Item.HAIR: Kind(0.01, 0.1),
     Item.HAT: Kind(0.02, 0.1),
     Item.TOP: Kind(0.006, 0.8, on_arms=True),
     Item.COAT: Kind(0.018, 0.4, on_arms=True),
     Item.DRESS: Kind(0.005, 0.8, on_arms=True),
     Item.SKIRT: Kind(0.005, 0.8),
-    Item.TROUSERS: Kind(0.004, 0.9, on_legs=True),
+    Item.TROUSERS: Kind(0.006, 0.7, on_legs=True),
     Item.SHOES: Kind(0.006, 0.6, on_legs=True),
     Item.CARRIED: Kind(),
     Item.ACCESSORY: Kind(0.006, 0.5, on_arms=True),

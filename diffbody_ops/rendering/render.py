@@ -18,6 +18,7 @@ from .drawing import Drawing, Unseen
 from .paper import draw_plain
 from .repose import draw_scene
 from .reshape import draw_reshaped
+from .shading import painted
 
 SEAM_M = 0.008  # the mask reaches this far beyond what was invented, for a blend to work with
 
@@ -63,10 +64,9 @@ def _stages(avatar: Avatar, scene: Scene | None) -> list[partial[Drawing]]:
     """A change of shape parts no layers, so they are drawn as the one sheet that they then are."""
     if avatar.texture.projection == "paper":
         return [partial(draw_plain, avatar)]
-    reshaped = scene is None or avatar.shape is not avatar.body.shape
-    return [partial(draw_reshaped, avatar)] * reshaped + (
-        [partial(draw_scene, scene)] if scene else []
-    )
+    paint, reshaped = painted(avatar), scene is None or avatar.shape is not avatar.body.shape
+    posed = [partial(draw_scene, scene, paint.cutout)] if scene else []
+    return [partial(draw_reshaped, avatar, paint)] * reshaped + posed
 
 
 def _relight(avatar: Avatar, result: Render, box: Box, light: Tensor) -> None:

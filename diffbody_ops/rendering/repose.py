@@ -15,6 +15,7 @@ from ..core.raster import facing_camera, rasterise
 from ..scene.placed import Placed
 from ..scene.scene import Scene
 from ..texture.avatar import Avatar
+from ..texture.cutout import Cutout
 from ..texture.layer import grid_faces
 from .drawing import WISPS_M, Drawing, Unseen, movement, sources, working_grid
 
@@ -37,7 +38,8 @@ class _Patch:
     colour: Tensor  # (h, w, 3) the rest of it
 
 
-def draw_scene(scene: Scene) -> Drawing:
+def draw_scene(scene: Scene, source: Cutout) -> Drawing:
+    """With the real pixels from `source`."""
     avatar = scene.motion.avatar
     to_px = avatar.texture.cutout.grid.to_px
     shown = torch.cat(
@@ -76,7 +78,7 @@ def draw_scene(scene: Scene) -> Drawing:
         photographic.append(lit * patch.real * patch.light)
     colour = resize(colour, grid.box.size)
     for patch, share in zip(patches, photographic, strict=True):
-        _add_photo(colour, avatar, grid, patch, share)
+        _add_photo(colour, source, grid, patch, share)
     if not scene.motion.far:
         _add_wisps(colour, scene, grid)
     opacity = resize(opacity, grid.box.size)
@@ -148,7 +150,7 @@ def _light(patch: _Patch, shadows: list[tuple[Box, Tensor]]) -> Tensor:
     return light
 
 
-def _add_photo(colour: Tensor, avatar: Avatar, grid: Grid, patch: _Patch, share: Tensor) -> None:
+def _add_photo(colour: Tensor, source: Cutout, grid: Grid, patch: _Patch, share: Tensor) -> None:
     """Adds a layer's real pixels to the picture, at the photo's own resolution."""
     used = Box.of_mask(share)
     if used.empty:
@@ -160,9 +162,7 @@ def _add_photo(colour: Tensor, avatar: Avatar, grid: Grid, patch: _Patch, share:
     for band in box.bands():
         places_px = centres(band.size).add_(band.corners[0])
         fine = sample(weighted, grid.to_cells(places_px).sub_(origin), 0)
-        photo = avatar.texture.cutout.at(
-            places_px.add_(fine[..., :2] / fine[..., 2:].clamp_min(1e-6))
-        )
+        photo = source.at(places_px.add_(fine[..., :2] / fine[..., 2:].clamp_min(1e-6)))
         colour[band.relative_to(grid.box).slices].addcmul_(photo[..., :3], fine[..., 2:])
 
 

@@ -6,16 +6,18 @@ import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import blur, inside, ramp, resize, sample
+from ..core.pixels import blur, centres, inside, ramp, resize, sample
 from ..core.raster import rasterise
 from ..scene.reshape import warped_nodes
 from ..texture.avatar import Avatar
+from ..texture.cutout import Cutout
 from .drawing import WISPS_M, Drawing, movement, sources, working_grid
+from .shading import Painted
 
 STRETCHED = (1.45, 1.9)  # from which stretch the texture starts to count as invented, and fully
 
 
-def draw_reshaped(avatar: Avatar) -> Drawing:
+def draw_reshaped(avatar: Avatar, paint: Painted) -> Drawing:
     warp, cutout = avatar.texture.warp, avatar.texture.cutout
     nodes, motion = warped_nodes(avatar)
     grid, faces = working_grid(avatar, nodes + motion), warp.lattice.faces
@@ -29,7 +31,7 @@ def draw_reshaped(avatar: Avatar) -> Drawing:
 
     distance_m = values[..., :2].norm(dim=-1) * cutout.grid.scale / cutout.cells_per_m
     values[..., 2], doubt = ramp(distance_m, *WISPS_M[::-1]), values[..., 2].clone()
-    colour, opacity = _carried(avatar, resize(values, grid.box.size), grid.box)
+    colour, opacity = _carried(avatar, paint.cutout, resize(values, grid.box.size), grid.box)
     left = rasterise(
         grid.to_cells(nodes) / 4, depth, faces, (-(-grid.size[0] // 4), -(-grid.size[1] // 4))
     )
@@ -37,13 +39,14 @@ def draw_reshaped(avatar: Avatar) -> Drawing:
     moved = resize(left.interpolate(distance)[..., 0], grid.size)
     moved = torch.maximum(moved, values[..., :2].norm(dim=-1))
     moved = movement(torch.maximum(moved, 3 * blur(moved, 0.015 * cutout.cells_per_m)))
-    invented = doubt * resize(opacity, grid.size)
+    origins = cutout.grid.to_cells(grid.to_px(centres(grid.size)) + values[..., :2])
+    moved = torch.maximum(moved, sample(paint.changed, origins, 0))
+    invented = doubt.maximum(sample(paint.invented, origins, 0)) * resize(opacity, grid.size)
     return Drawing(grid, colour, opacity, invented, moved)
 
 
-def _carried(avatar: Avatar, values: Tensor, box: Box) -> tuple[Tensor, Tensor]:
+def _carried(avatar: Avatar, cutout: Cutout, values: Tensor, box: Box) -> tuple[Tensor, Tensor]:
     """Colour and opacity, from each pixel's flow (2), share of wisps and cover by the sheet."""
-    cutout = avatar.texture.cutout
     colour, opacity = torch.empty(*values.shape[:2], 3), torch.empty(values.shape[:2])
     for band in box.bands():
         own = band.relative_to(box).slices

@@ -9,6 +9,7 @@ from ..body.skeleton import Part, part_weights
 from ..core.pixels import ramp, sample, spread
 from ..fitting.surface import FEET
 from ..texture.avatar import Avatar
+from .flesh import bulge_px, face_marks, fuller_face_px, fuller_shoulders_m
 
 DRIFT_M = 0.008  # a head or a foot that would move less than this stays exactly where it is
 HELD_M = 0.04
@@ -20,16 +21,19 @@ def warped_nodes(avatar: Avatar) -> tuple[Tensor, Tensor]:
     cutout, before = texture.cutout, body.vertices
     after = body.model.vertices(avatar.shape, avatar.stance)
     motion_m = (after - before)[:, :2]
-    shares = part_weights(body.model.surface.weights)
+    shares, marks = part_weights(body.model.surface.weights), face_marks(avatar)
+    motion_m += fuller_shoulders_m(avatar)
     for part in (Part.HEAD, *FEET):
         share, drift = shares[:, part, None], motion_m[body.model.parts == part].median(0).values
+        if part == Part.HEAD and marks is not None:  # its own landmarks place the cheeks better
+            motion_m = motion_m.lerp(drift, share)
         motion_m = motion_m - share * drift * ramp(drift.norm(), 2 * DRIFT_M, DRIFT_M)
     motion = texture.warp.follow(motion_m * body.camera.focal_px / before[:, 2:])
     nodes = cutout.grid.to_px(texture.warp.lattice.nodes)
-    px_per_m, every = (
-        cutout.cells_per_m / cutout.grid.scale,
-        torch.ones(len(nodes), dtype=torch.bool),
-    )
+    if avatar.shape is not body.shape:
+        motion += bulge_px(avatar, nodes)
+        motion += 0 if marks is None else fuller_face_px(avatar, marks, nodes)
+    px_per_m, every = cutout.cells_per_m / cutout.grid.scale, torch.ones(len(nodes)).bool()
     return nodes, held_at_frame(nodes, motion, every, body.camera.size, px_per_m)
 
 

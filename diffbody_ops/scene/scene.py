@@ -184,6 +184,8 @@ def _arm_order(
             now[:2].mean() > 1.5 * BEHIND_M
         )
         behind = torch.stack([far_side, bearing.depths[2] - beside > BEHIND_M])
+        if motion.far and bearing.depths[0] - spine[2, 2] > 0.5 * BEHIND_M:
+            behind = torch.stack([torch.tensor(True), bearing.depths[2] > beside - BEHIND_M])
     else:
         behind = (((now - then)[1] > 0.4 * BEHIND_M) & ~arm.lies_on_trunk.any()).expand(2)
     upper, lower = (order.BEHIND_TRUNK if one else order.BEFORE_TRUNK for one in behind)

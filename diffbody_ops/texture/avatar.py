@@ -47,6 +47,16 @@ class Texture:
         return build_layers(self.body, self.cutout, pieces)
 
 
+@dataclass(frozen=True)
+class Flesh:
+    """The sum of the changes of build so far, for what the body's surface does not show."""
+
+    fat: float = 0.0  # the log of the factor on the BMI
+    face: float = 0.0  # the part of that which the face follows
+    muscle: float = 0.0
+    shading: float = 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Avatar:
     """Attributes:
@@ -62,6 +72,7 @@ class Avatar:
     pose: Pose
     canvas: Box
     turn_degrees: float = 0.0
+    flesh: Flesh = Flesh()
 
     @property
     def body(self) -> Body:

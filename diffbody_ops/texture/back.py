@@ -10,7 +10,8 @@ from ..perception.items import GARMENTS, Item, among
 from ..perception.snapping import extended
 from .complete import completed
 
-PLACKET_M = 0.1  # half the width of what only a front has: neckline, buttons, tie, print
+PLACKET_M = 0.1  # the width of what only a front has: a neckline, a tie, an open jacket
+BUTTONS_M, NAPE_SHADE = 0.035, 0.9
 ODD_COLOUR = 0.05
 
 
@@ -41,13 +42,22 @@ def back_of(front: Tensor, items: Tensor, spine: Tensor, unit: float) -> Tensor:
             solid & (y < max(head, ends)) & ((aside_m < 0.11) | (y < neck)) & (items != Item.HAT)
         ] = Item.HAIR
 
-    middle, sides = (cloth & torso & zone for zone in (aside_m < PLACKET_M, aside_m >= PLACKET_M))
-    hole = solid & (wanted != items)
-    if sides.sum() > 0.008 * unit**2:
-        apart = (blur(colour, 0.003 * unit) - local_mean(colour, sides.float(), 0.07 * unit)).norm(
-            dim=-1
-        )
-        hole |= middle & (apart > ODD_COLOUR + 1.5 * apart[sides].quantile(0.85))
+    cloth &= (y > neck) & (y < hips + 0.1 * unit)
+    hole, sides = solid & (wanted != items), cloth & (aside_m >= BUTTONS_M)
+    if sides.sum() > 0.02 * unit**2:
+        fine = blur(colour, 0.003 * unit)
+        apart = torch.stack(
+            [
+                (fine - local_mean(colour, part.float(), 0.12 * unit)).norm(dim=-1) * part
+                for part in (cloth & (items == item) for item in items[cloth].unique())
+            ]
+        ).sum(0)
+        hole |= cloth & ((apart > ODD_COLOUR + 3 * apart[sides].median()) | (aside_m < BUTTONS_M))
     hole = grow(hole, 0.008 * unit) & solid
     known = (front[..., 3] > 0.9) & ~hole
-    return completed(colour, known, wanted, hole, unit) if known.any() else colour
+    back = completed(colour, known, wanted, hole, unit) if known.any() else colour
+    nape = (wanted == Item.SKIN) & solid & (y < neck + 0.03 * unit)
+    skin = nape | (solid & (items == Item.SKIN) & (y < neck))
+    return torch.where(
+        nape[..., None], NAPE_SHADE * local_mean(colour, skin.float(), 0.05 * unit), back
+    )

@@ -14,14 +14,16 @@ from .form import Form
 from .layer import Layer
 from .solid import Solid, solid_of
 
-GRAZING = 0.8  # of the half width, past which the photo sees the trunk edge-on
+UNROLLED = 0.15  # more shows print twice, and less draws it out into streaks
+GRAZING = 0.86  # of the half width, past which the photo sees the trunk edge-on
 
 
 def trunk_solid(trunk: Layer, hair: Layer, form: Form) -> Solid:
     """Its back has none of the front's relief."""
     opacity = torch.maximum(trunk.whole[..., 3], hair.whole[..., 3])
     solid = solid_of(trunk, torch.cat([trunk.faces, hair.faces]).unique(dim=0), opacity)
-    smooth = solid.of(form.thickness.flatten()).clamp_min(0.002) * (solid.heights_m != 0)
+    smooth = solid.of(trunk.thickness_m - form.relief.flatten())
+    smooth = smooth.clamp_min(0.002) * (solid.heights_m != 0)
     return replace(solid, heights_m=torch.where(solid.back, -smooth, solid.heights_m))
 
 
@@ -40,7 +42,7 @@ def all_round(
     forward = solid.of((form.thickness / form.roundness).flatten()) * (solid.heights_m != 0)
     sine = (aside / torch.hypot(aside, forward)).nan_to_num()
     past = (sine.abs().clamp(max=1).asin() - math.asin(GRAZING)).clamp_min(0)
-    inward_m = (sine.abs() - GRAZING).clamp_min(0) * half + 0.5 * past * half
+    inward_m = (sine.abs() - GRAZING).clamp_min(0) * half + UNROLLED * past * half
     texels = solid.of(trunk.texels) - torch.stack([inward_m * sine.sign() * unit, 0 * sine], 1)
 
     within = ramp(front[..., 3], 0.8, 1)

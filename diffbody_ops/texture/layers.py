@@ -41,7 +41,7 @@ from .tips import tip_layer
 from .trunk import TrunkView, trunk_pictures
 
 ON_TRUNK_M, TOUCHING_M = 0.02, (-0.07, -0.03)  # depths inside its outline
-CROTCH_M = (0.06, 0.13)  # below the hip joints, the trunk gives way to the legs between these
+CROTCH_M = (0.085, 0.15)  # below the hip joints, the trunk gives way to the legs between these
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,10 @@ class Layers:
         whole, seen = layer.whole.clone(), layer.seen.clone()
         whole[..., 3] *= kept
         seen[..., 0] *= 1 - ramp(distance_to(~legs), 1, 2.5) * ramp(below_m, *CROTCH_M)
-        return replace(layer, whole=whole, seen=seen)
+        # Closed, it rounds off into the thighs.
+        fuller = ramp(depth_in(blur(kept, 2.0) > 0.5) / unit, -0.01, 0.13).sqrt()
+        thickness = layer.thickness_m * look_up(fuller, layer.texels)
+        return replace(layer, whole=whole, seen=seen, thickness_m=thickness)
 
 
 def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
@@ -169,7 +172,7 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     on_head = lattice.texels[..., 1] < neck_row
     solid = (sample(whole, texels)[..., 3] > 0.5) | (look_up(own_hair, texels) & on_head)
     hips_row = frame.to_texels(joints[Joint.PELVIS])[1]
-    skirt = among(look_up(items, texels), (Item.COAT, Item.DRESS, Item.SKIRT)) & solid
+    skirt = among(look_up(items, texels), (Item.TOP, Item.COAT, Item.DRESS, Item.SKIRT)) & solid
     rounds = torch.stack([one.in_round(lattice.places) for one in shoulders]).any(0)
     form = form_of(
         body, cutout, lattice, solid, skirt & (lattice.texels[..., 1] > hips_row), rounds

@@ -20,13 +20,13 @@ from ..core.pixels import depth_in, grow, inside, look_up, ramp
 from ..core.raster import facing_camera, vertex_normals
 from ..fitting.body import Body
 from ..fitting.surface import ARMS, FEET, HANDS, LEGS, factorised, laplacian, surface_of
-from ..perception.items import Item, among, trait
+from ..perception.items import Item, among
 from .cutout import Cutout
 from .lattice import Lattice, lattice_over
 from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
 from .plate import Plate
 
-STEP_M = 0.014
+STEP_M = 0.012
 # Stiffer hides the body's contours under the clothes; softer lets print wobble with them.
 STIFFNESS = 4.0
 GRIP_STIFFNESS = 300.0  # hands move whole, and so does whatever they hold
@@ -34,6 +34,8 @@ RIGID = 60.0  # how much closer the head, feet and held things follow the body t
 # A garment's outline follows the body's. Within it, cloth spans the body's forms more than it
 # follows them.
 RIM_M, INNER = 0.03, 0.04
+TOUCHING = 0.3  # a hand that lies on the body goes with it, and drags it little
+GAP = 0.03  # of the stiffness, across the background between two limbs
 NEIGHBOURS = 6
 
 
@@ -66,19 +68,45 @@ def build_warp(body: Body, cutout: Cutout, pieces: Pieces, plate: Plate) -> Warp
     core = (alpha > 0.5) & ~among(pieces.piece, (*ARM_PIECES, *HELD_PIECES))
     depth = look_up(depth_in(alpha > 0.5), nodes)
     rim = ramp(look_up(depth_in(core), nodes) / unit, RIM_M, RIM_M / 3)
+    # A hem goes with the legs that come out of it, and only its ends with the hips.
+    rim = torch.where(
+        _hangs(items), ramp(look_up(_across(core), nodes) / unit, RIM_M, RIM_M / 3), rim
+    )
     weights = torch.where(on_arm | (items == Item.SKIN), 1.0, INNER + (1 - INNER) * rim)
+    weights = torch.where(
+        _hangs(items) & among(surface_of(body.model).limbs[anchors[:, 0]], LEGS),
+        rim + 0.002,
+        weights,
+    )
     weights = torch.where(among(parts, (Part.HEAD, *FEET)) | held, RIGID, weights)
+    for (_, elbow, wrist, _), arm, thing in zip(pieces.arms, ARM_PIECES, HELD_PIECES, strict=True):
+        lower = (nodes - elbow) @ (wrist - elbow) > 0.3 * (wrist - elbow).square().sum()
+        lower &= among(piece, (arm, thing)) & (look_up(alpha, nodes) > 0.5)
+        if (lower & look_up(grow(core, STEP_M * unit), nodes)).sum() > 3:
+            weights = torch.where(lower, TOUCHING, weights)
     weights = weights * look_up(alpha, nodes) * inside(nodes, cutout.grid.size) + 1e-5
 
     rigid = held | (on_arm & among(parts, HANDS)) | (items == Item.CARRIED)
     rigid &= look_up(grow(alpha > 0.5, STEP_M * unit), nodes)
     edges = torch.cat([lattice.faces[::2, :2], lattice.faces[::2, 1:]])
     system = sparse.diags_array(weights.double().numpy()) + STIFFNESS * _bending(
-        lattice.index, count
+        lattice.index, look_up(alpha, nodes) > 0.5
     )
     system = system + GRIP_STIFFNESS * laplacian(edges[rigid[edges].all(1)], count)
     trunk = (piece == Piece.CORE) & (items != Item.CARRIED)
     return Warp(lattice, depth, anchors, trunk, weights, factorised(system))
+
+
+def _hangs(items: Tensor) -> Tensor:
+    return among(items, (Item.COAT, Item.DRESS, Item.SKIRT))
+
+
+def _across(mask: Tensor) -> Tensor:
+    """Pixels along each row to the nearest that is not in a bool mask."""
+    columns = torch.arange(mask.shape[1])
+    left = columns - torch.where(mask, -1, columns).cummax(1).values
+    right = torch.where(mask, len(columns), columns).flip(1).cummin(1).values.flip(1) - columns
+    return torch.minimum(left, right).float()
 
 
 def _anchors(body: Body, cutout: Cutout, nodes: Tensor, piece: Tensor, items: Tensor) -> Tensor:
@@ -93,7 +121,7 @@ def _anchors(body: Body, cutout: Cutout, nodes: Tensor, piece: Tensor, items: Te
         * model.surface.template[:, 0].sign()
     )
     hung = core & (~among(surface.limbs, LEGS) | ((surface.leg_level < 0.55) & (outward > -0.1)))
-    hangs = among(items, (Item.COAT, Item.DRESS, Item.SKIRT)) & ~trait(items, "on_legs")
+    hangs = _hangs(items)
     wrists = model.surface.weights[:, [Joint.LEFT_WRIST, Joint.RIGHT_WRIST]].T > 0.9
     groups = [(torch.ones_like(hangs), core), (hangs, hung)]
     groups += [(piece == arm, front & (surface.limbs == arm)) for arm in ARM_PIECES]
@@ -106,8 +134,9 @@ def _anchors(body: Body, cutout: Cutout, nodes: Tensor, piece: Tensor, items: Te
     return anchors
 
 
-def _bending(index: Tensor, count: int) -> sparse.sparray:
+def _bending(index: Tensor, solid: Tensor) -> sparse.sparray:
     """The thin-plate energy of the lattice, under which stretching evenly is free."""
+    count = len(solid)
     stencils = (
         ([index[:, :-2], index[:, 1:-1], index[:, 2:]], [1, -2, 1]),
         ([index[:-2], index[1:-1], index[2:]], [1, -2, 1]),
@@ -118,7 +147,8 @@ def _bending(index: Tensor, count: int) -> sparse.sparray:
         nodes = torch.stack(taps, -1).flatten(0, 1)
         columns = nodes[(nodes >= 0).all(1)].numpy()
         rows = np.repeat(np.arange(len(columns)), len(factors))
-        values = np.tile(np.array(factors, float), len(columns))
+        firmness = np.where(solid.numpy()[columns].all(1), 1.0, GAP**0.5)
+        values = np.outer(firmness, factors).ravel()
         blocks.append(sparse.csr_array((values, (rows, columns.ravel())), (len(columns), count)))
     differences = sparse.vstack(blocks)
     return differences.T @ differences

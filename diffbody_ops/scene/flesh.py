@@ -1,0 +1,134 @@
+"""What a change of weight does inside the outline: most fat goes toward the lens."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from scipy.interpolate import RBFInterpolator
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..body.skeleton import ARM_JOINTS, Part
+from ..core.pixels import Grid, blur, depth_in, ramp, sample, spread
+from ..core.raster import rasterise
+from ..perception.items import Item
+from ..perception.keypoints import FACE
+from ..texture.avatar import Avatar
+from ..texture.form import COLLARS, bare_faces
+from ..texture.pieces import Piece
+
+CELLS_PER_M = 100
+SPAN_M = 0.022  # cloth spans the body's forms by this much
+# Cloth over a swelling is stretched, so its print is magnified, and it is carried down.
+LENS_M, SAG = 0.045, 0.4  # for each unit of slope, and for each of depth
+RIM_M = 0.06  # toward the outline both fade, since that is the survey's to say
+
+# The power of weight by which the face widens at each point from the ear down to the chin. The
+# survey has 0.14 at the cheekbones and 0.2 under the jaw; the cheek between them is all fat.
+JAW_POWERS = torch.tensor([0.09, 0.14, 0.2, 0.27, 0.31, 0.3, 0.25, 0.2, 0.17])
+MOUTH_POWER, NOSE_POWER = 0.04, 0.05
+SHOULDER_POWER = 0.33  # the survey has 0.37 across the arms, a little lower down
+FACE_REACH_M = 0.05
+
+
+def swelling(avatar: Avatar) -> tuple[Grid, Tensor, Tensor]:
+    """A coarse grid of the photo, how many metres the trunk's front comes nearer, and its inside.
+
+    The last is 0 on the outline and on whatever lies over the trunk, and 1 well within.
+    """
+    body, cutout, pieces = avatar.body, avatar.texture.cutout, avatar.texture.pieces
+    grid = Grid.over(cutout.grid.box, cutout.grid.scale * CELLS_PER_M / cutout.cells_per_m)
+    model, cells = body.model, grid.to_cells(body.camera.project(body.vertices))
+    # Growth in height is no swelling, so the change is taken against the skeleton's own.
+    rest = model.surface.at(avatar.shape) - model.surface.at(body.shape)
+    rest = rest - model.surface.weights @ (
+        model.joints.at(avatar.shape) - model.joints.at(body.shape)
+    )
+    turns = (model.surface.weights @ body.bones.rotations[:, 2]).float()
+    nearer = -(turns * rest).sum(1, keepdim=True) * (model.parts != Part.HEAD)[:, None]
+    nearer *= 1 - model.surface.weights[:, [arm[0] for arm in ARM_JOINTS]].sum(1, keepdim=True)
+    drawn = rasterise(cells, body.vertices[:, 2], bare_faces(body), grid.size)
+    depth_m = spread(drawn.interpolate(nearer), drawn.covered.float())[..., 0]
+    own = (pieces.piece == Piece.CORE) & (pieces.items != Item.CARRIED) & (cutout.alpha > 0.5)
+    inside = ramp(depth_in(grid.take_from(cutout.grid, own.float()) > 0.5) / CELLS_PER_M, 0, RIM_M)
+    return grid, blur(depth_m.contiguous(), SPAN_M * CELLS_PER_M), blur(inside, 1.5)
+
+
+def bulge_px(avatar: Avatar, nodes_px: Tensor) -> Tensor:
+    """The (N, 2) motion of print, hems and waistbands over a belly and a bust that have grown."""
+    grid, depth_m, inside = swelling(avatar)
+    broad = blur(depth_m, 0.03 * CELLS_PER_M)
+    slope = torch.stack(torch.gradient(broad)[::-1], -1) * CELLS_PER_M
+    own = (broad - blur(broad, 0.15 * CELLS_PER_M)).maximum(0.3 * broad.clamp(max=0))
+    motion_m = -LENS_M * slope + SAG * own[..., None] * torch.tensor([0, 1])
+    motion = motion_m * inside[..., None] * CELLS_PER_M / grid.scale
+    return torch.cat(
+        [sample(motion, some[None], 0)[0] for some in grid.to_cells(nodes_px).split(30_000)]
+    )
+
+
+def fuller_shoulders_m(avatar: Avatar) -> Tensor:
+    """The (V, 2) motion that the body's shoulders lack to widen as the survey's do."""
+    model, body = avatar.body.model, avatar.body
+    roots = [arm[0] for arm in ARM_JOINTS]
+    rest = model.surface.template
+    apart = torch.cdist(rest, model.joints.template[roots])
+    tops = apart.amin(1) < 0.08
+    taller = model.joints.at(avatar.shape)[roots[0], 0] / model.joints.at(body.shape)[roots[0], 0]
+    old, new = (
+        model.surface.at(shape)[tops, 0].abs().mean() for shape in (body.shape, avatar.shape)
+    )
+    lack_m = old * (taller * math.exp(SHOULDER_POWER * avatar.flesh.fat) - new / old)
+    lack_m = lack_m * (avatar.flesh.fat != 0)
+    joints = body.bones.positions[roots, :2]
+    outward = (joints[0] - joints[1]) / (2 * model.joints.template[roots[0], 0])
+    share = ramp(apart.amin(1), 0.3, 0.08) * ramp(rest[:, 0].abs(), 0.03, 0.19)
+    share *= model.surface.weights[:, [*COLLARS, *roots]].sum(1)
+    return (lack_m * share * rest[:, 0].sign())[:, None] * outward
+
+
+def face_marks(avatar: Avatar) -> Tensor | None:
+    """The (68, 2) pixels of the face's landmarks, if the photo shows them."""
+    keypoints = avatar.body.keypoints
+    return (
+        keypoints.points[FACE][:68, :2] if keypoints.found[FACE][:68].float().mean() > 0.8 else None
+    )
+
+
+def fuller_face_px(avatar: Avatar, marks: Tensor, nodes_px: Tensor) -> Tensor:
+    """The (N, 2) motion that fills the cheeks and the jaw, and leaves the features their size."""
+    cutout, gain = avatar.texture.cutout, avatar.flesh.face
+    px_per_m, jaw = cutout.cells_per_m / cutout.grid.scale, marks[:17]
+    down = normalize(jaw[8] - marks[27], dim=0)
+    outward = normalize(torch.gradient(jaw, dim=0)[0].flip(1) * torch.tensor([-1, 1]), dim=1)
+    outward = outward * ((jaw - marks[30]) * outward).sum(1, keepdim=True).sign()
+    half = (jaw[0] - jaw[16]).norm() / 2
+    powers = torch.cat([JAW_POWERS, JAW_POWERS[:-1].flip(0)])[:, None]
+    steps = outward * half * (powers * gain).expm1() * (1 - 0.25 * (outward @ down)[:, None].abs())
+
+    def widened(points: Tensor, power: float) -> Tensor:
+        offsets = points - points.mean(0)
+        return (offsets - (offsets @ down)[:, None] * down) * power * gain
+
+    reach = FACE_REACH_M * px_per_m
+    still = torch.cat(
+        [marks[[19, 24, 27, 30, 36, 39, 42, 45]], (marks[27] - 1.2 * half * down)[None]]
+    )
+    nose, mouth = marks[[31, 35]], marks[[48, 51, 54, 57]]
+    places = [jaw, jaw[::2] + reach * outward[::2], still, nose, mouth]
+    moves = [
+        steps,
+        0.25 * steps[::2],
+        0 * still,
+        widened(nose, NOSE_POWER),
+        widened(mouth, MOUTH_POWER),
+    ]
+    spline = RBFInterpolator(
+        (torch.cat(places) / half).numpy(), torch.cat(moves).numpy(), smoothing=0.003
+    )
+    apart = torch.cdist(nodes_px, marks).amin(1)
+    near, motion = apart < 2 * reach, torch.zeros_like(nodes_px)
+    motion[near] = torch.from_numpy(spline((nodes_px[near] / half).numpy()).astype(np.float32))
+    return motion * ramp(apart, 2 * reach, 0.8 * reach)[:, None]
