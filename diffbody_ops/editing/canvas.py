@@ -56,7 +56,7 @@ def _needed(avatar: Avatar, before: Tensor, after: Tensor, margin_m: float) -> B
     ).any(1)
     chosen = after[moved & ~stays]
     if len(chosen) == 0:
-        return avatar.canvas
+        return Box(0, 0, 0, 0)
     low, high = Box.around(chosen).grown(margin).corners
     low = torch.where(cut[0], low.clamp(frame.corners[0], frame.corners[1]), low)
     high = torch.where(cut[1], high.clamp(frame.corners[0], frame.corners[1]), high)
@@ -64,7 +64,9 @@ def _needed(avatar: Avatar, before: Tensor, after: Tensor, margin_m: float) -> B
 
 
 def _overflows(avatar: Avatar, before: Tensor, after: Tensor) -> bool:
-    return avatar.canvas | _needed(avatar, before, after, -SLACK_M) != avatar.canvas
+    whole = avatar.canvas == Box.of_image(avatar.body.photo)
+    shown = avatar.texture.picture if whole else avatar.canvas
+    return shown | _needed(avatar, before, after, -SLACK_M) != shown
 
 
 def leaves_canvas(avatar: Avatar) -> bool:

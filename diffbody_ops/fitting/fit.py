@@ -23,7 +23,7 @@ from .solver import solve
 
 __all__ = ["STEPS", "Evidence", "FitSettings", "fit_body", "fit_observation"]
 
-OUTLINE_ROUNDS = 5
+SHAPE_ROUNDS, OUTLINE_ROUNDS = 4, 6  # the rest only centre the limbs in their clothes
 STEPS = 4 + OUTLINE_ROUNDS  # the calls of `step` in one fit
 
 
@@ -55,15 +55,16 @@ def fit_observation(
     terms = [usual_angles(), balance_term(model, person)]
     average = calibrated(model, torch.zeros(model.shape_count), settings.facts)
     estimate = first_estimate(model, average, person, camera, terms)
-    terms += [
-        landmark_term(model, person, camera, body_spreads()),
-        usual_shape(settings.facts, observation.outline.maleness),
-    ]
-    estimate, _ = solve(replace(estimate, shape_free=True), terms, 8)
+    terms.append(landmark_term(model, person, camera, body_spreads()))
+    build = usual_shape(settings.facts, observation.outline.maleness)
+    estimate, _ = solve(replace(estimate, shape_free=True), [*terms, build], 8)
     estimate = with_fingers(estimate, person, camera)
     step()
-    for _ in range(OUTLINE_ROUNDS):
-        estimate, _ = solve(estimate, [*terms, silhouette_term(estimate, target)], 3)
+    for round_ in range(OUTLINE_ROUNDS):
+        centring = round_ >= SHAPE_ROUNDS
+        estimate = replace(estimate, shape_free=not centring)
+        outline = silhouette_term(estimate, target, centring=centring)
+        estimate, _ = solve(estimate, [*terms, *([] if centring else [build]), outline], 3)
         step()
     estimate = with_fingers(estimate, person, camera)
     shape = calibrated(model, estimate.shape, settings.facts)

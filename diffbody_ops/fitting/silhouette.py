@@ -22,7 +22,7 @@ SPACING_M = 0.03  # between the points of the outline that the fit uses
 # A body cannot stick out of its clothes, but they can hang far from it. So a point outside pulls
 # hard, and a gap pulls gently and gives up when it is wide: a coat does not count as weight.
 OUTSIDE_SPREAD_M, GAP_SPREAD_M, GAP_KNEE = 0.008, 0.013, 1.6
-BEHIND_ARM_M = 0.015
+BEHIND_ARM_M, MOST_EASE_M = 0.015, 0.07
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +106,11 @@ def find_rim(vertices: Tensor, faces: Tensor, parts: Tensor, target: Target) -> 
     return Rim(index[kept], cells[index[kept]], outward[kept], gap[kept], free[kept])
 
 
-def silhouette_term(estimate: Estimate, target: Target) -> Term:
-    """Pulls the contour that the body has now to the outline. Renew it as the body moves."""
+def silhouette_term(estimate: Estimate, target: Target, *, centring: bool = False) -> Term:
+    """Pulls the contour that the body has now to the outline. Renew it as the body moves.
+
+    With `centring`, each part is pulled to the middle of its clothes, however loose they are.
+    """
     model, surface = estimate.model, surface_of(estimate.model)
     rim = find_rim(model.vertices(estimate.shape, estimate.pose), model.faces, model.parts, target)
     unit, grid = target.outline.cells_per_m, target.outline.grid
@@ -131,8 +134,12 @@ def silhouette_term(estimate: Estimate, target: Target) -> Term:
 
     points, outward = model.surface[rim.vertices[chosen]], rim.outward[chosen]
     goal = (rim.cells[chosen] * outward).sum(1) / unit + rim.gap_m[chosen]
-    goal -= trait(items[chosen], "ease_m")
     trust, pull = trust[chosen], torch.where(covered, 0.1, trait(items, "snug"))[chosen]
+    ease_m = trait(items[chosen], "ease_m")
+    if centring:
+        ease_m = _even_ease(parts[chosen], outward, rim.gap_m[chosen])
+        pull = torch.where(covered[chosen], 0.1, GAP_SPREAD_M / OUTSIDE_SPREAD_M)
+    goal -= ease_m
 
     def term(trial: Estimate) -> tuple[Tensor, Tensor]:
         seen, rates = trial.see(points, target.camera)
@@ -148,6 +155,16 @@ def silhouette_term(estimate: Estimate, target: Target) -> Term:
         if len(chosen)
         else lambda trial: (torch.zeros(0), torch.zeros(0, trial.parameter_count))
     )
+
+
+def _even_ease(parts: Tensor, outward: Tensor, gap_m: Tensor) -> Tensor:
+    """For each point of a contour, the mean of the gaps on the two sides of its part."""
+    across = (outward[:, 0].abs() > outward[:, 1].abs()).long()
+    sides = (outward.gather(1, 1 - across[:, None])[:, 0] > 0).long()
+    groups = (parts * 2 + across) * 2 + sides
+    counts = torch.bincount(groups, minlength=4 * len(Part))
+    means = torch.bincount(groups, gap_m.clamp(-0.02, MOST_EASE_M), 4 * len(Part)) / counts
+    return means.view(-1, 2).nanmean(1)[groups // 2]
 
 
 def silhouette_iou(vertices: Tensor, faces: Tensor, target: Target) -> float:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..core.pixels import blur, depth_in, guided, local_mean, ramp
+from ..core.pixels import blur, depth_in, grow, guided, joined_to, local_mean, ramp, spread
 
 # Colours closer than this on the two sides of an edge say little about it, and the outline stands.
 TELLING_CONTRAST = 0.12
+SAME_COLOUR, PLAIN = 0.045, 0.02  # as the backdrop's; and how little a plain backdrop varies
 
 
 def soften(image: Tensor, outline: Tensor, doubt_px: Tensor) -> Tensor:
@@ -40,6 +41,25 @@ def soften(image: Tensor, outline: Tensor, doubt_px: Tensor) -> Tensor:
         inner, outer = ramp(alpha, 0.85, 1), ramp(alpha, 0.15, 0)
     alpha = ramp(guided(image, alpha, 1, 2e-4), 0.08, 0.92)
     return torch.where(depth > doubt_px + 1, 1.0, torch.where(depth < -doubt_px - 1, 0.0, alpha))
+
+
+def seen_through(image: Tensor, outline: Tensor, gaps: Tensor, unit: float) -> Tensor:
+    """Bool: a plain backdrop that shows inside a bool outline, within the places for `gaps`.
+
+    A slit between an arm and the trunk is too narrow for the segmenter. Cloth of the backdrop's
+    colour is told from it by going on beyond those places.
+    """
+    ground = ~grow(outline, 0.02 * unit)
+    if not ground.any():
+        return torch.zeros_like(outline)
+    backdrop = spread(local_mean(image, ground.float(), 0.02 * unit), ground.float())
+    apart = (blur(image, 0.7) - backdrop).norm(dim=-1)
+    unrest = spread(local_mean(apart[..., None], ground.float(), 0.04 * unit), ground.float())[
+        ..., 0
+    ]
+    alike = outline & (apart < SAME_COLOUR + 2 * unrest) & (unrest < PLAIN)
+    alike = alike & grow(grow(alike, -1), 2)
+    return gaps & alike & ~joined_to(alike & grow(outline, -0.004 * unit), ~gaps)
 
 
 def foreground(image: Tensor, alpha: Tensor, sigma: float) -> Tensor:

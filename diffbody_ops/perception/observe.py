@@ -16,11 +16,12 @@ from .choice import choose_person, given_matte, nobody
 from .face_hands import with_face_and_hands
 from .items import Item
 from .keypoints import COUNT, FACE, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre
-from .matte import soften
+from .matte import seen_through, soften
 from .outline import Outline, outline_person
 from .outliner import Outliner
 from .people import look_closer
 from .recut import recut
+from .snapping import borders
 from .strays import with_stray_hand
 
 SMALLEST_PX_PER_M = 36  # a standing adult about 64 px tall
@@ -28,6 +29,7 @@ SURVEY_CELLS = 120_000
 MATTE_CELLS = 700_000
 # How far the segmenter's outline may be off, in its own cells: on cloth, and on hair.
 EDGE_DOUBT, HAIR_DOUBT = 2.5, 7.0
+GAP_M = 0.045  # from where two limbs meet, there may be a gap between them
 RECUT_M = 0.014  # and how far where the colours on its two sides are plainly different
 
 
@@ -119,6 +121,9 @@ def person_matte(photo: Tensor, observation: Observation) -> Tensor:
         return matte
     hard = grid.take_from(outline.grid, blur(solid.float(), 0.7)) > 0.5
     unit = outline.cells_per_m * grid.scale / outline.grid.scale
+    seams = borders(outline.limbs) & solid
+    gaps = grid.take_from(outline.grid, grow(seams, GAP_M * outline.cells_per_m).float()) > 0.5
+    hard &= ~seen_through(grid.take(photo), hard, gaps, unit)
     hard = recut(hard, ~hard, grid.take(photo), max(RECUT_M * unit, 2.0), max(0.025 * unit, 4.0))
     hairy = grid.take_from(outline.grid, blur(grow(outline.hair, HAIR_DOUBT).float(), 2))
     doubt = (EDGE_DOUBT + (HAIR_DOUBT - EDGE_DOUBT) * hairy) * grid.scale / outline.grid.scale

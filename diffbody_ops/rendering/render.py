@@ -57,6 +57,7 @@ def render(avatar: Avatar, step: Callable[[], None] = lambda: None) -> Render:
         step()
         _composite(avatar, result, drawing, ground)
     _restore_people_in_front(avatar, result)
+    _restore_bars(avatar, result)
     return replace(result, unseen=drawings[-1].unseen)
 
 
@@ -121,6 +122,16 @@ def _invented(avatar: Avatar, drawing: Drawing) -> Tensor:
     seam = max(SEAM_M * cutout.cells_per_m, 1.0) * grid.scale / cutout.grid.scale
     around = ramp(blur(grow(invented > 0.3, seam).float(), seam / 2), 0.05, 0.8)
     return torch.maximum(around, ramp(invented, 0.03, 1))
+
+
+def _restore_bars(avatar: Avatar, result: Render) -> None:
+    """An extended canvas is asked to show all of the person, so there the bars give way."""
+    picture, frame = avatar.texture.picture, Box.of_image(avatar.body.photo)
+    if picture != frame and avatar.canvas == frame:
+        bars = torch.ones_like(result.person_mask, dtype=torch.bool)
+        bars[picture.slices] = False
+        result.image[bars] = avatar.body.photo[bars]
+        result.refine_mask[bars] = result.person_mask[bars] = 0
 
 
 def _restore_people_in_front(avatar: Avatar, result: Render) -> None:

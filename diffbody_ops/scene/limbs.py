@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
 from ..body.girths import limb_widths_m
-from ..body.skeleton import Joint
+from ..body.skeleton import PARENTS, Joint
 from ..core.pixels import ramp
 from ..texture.curves import smoothed
 from ..texture.extremities import Extremity
@@ -40,6 +40,8 @@ MOST_STICKING_M = 0.12  # how far a hand that lies on the trunk is carried along
 MOST_SLIDING_M = 0.025  # how far the fit's depth may slide an arm that lies on it
 MOST_TIP_TURN = math.radians(65)
 TIP_BEND_M = (-0.005, 0.04)
+FOOT_STRETCH = (0.75, 1.5)
+TOES = 1.25  # how much further from the ankle they are than the ball of the foot
 GRIP_M = 0.085  # from the wrist to the middle of a fist
 
 
@@ -207,7 +209,7 @@ def placed_tip(
     motion: Motion,
     sheet: Sheet,
 ) -> PlacedTip:
-    """A hand points at the joint `end`. A foot, which has none, turns as its bone does."""
+    """A hand points at the joint `end`. A foot, which has none, reaches for its toes."""
     layers, rows = motion.avatar.texture.layers, limb.ribbon
     cutout, unit, joint = layers.cutout, layers.cutout.cells_per_m, rows.chain[2]
     whole = bearing.reposed or motion.far
@@ -223,9 +225,7 @@ def placed_tip(
 
     swing = wrapped(angle_of(way) - angle_of(rows.joints[2] - rows.joints[1]))
     if end is None:
-        matrix = motion.turns[joint] @ torch.diag(torch.tensor([flip, 1.0, flip]))
-        bend = torch.atan2(-matrix[0, 1], matrix[1, 1].abs().clamp_min(0.3)) - swing
-        bend = bend * (not motion.far)
+        bend = -wrapped(angle_of(way) - angle_of(torch.tensor([0.0, 1]))) + flip * _lean(rows)
     else:
         hand = cutout.project(motion.after.positions[[joint, end]]).diff(dim=0)[0]
         length = motion.after.positions[[joint, end]].diff(dim=0).norm() * unit
@@ -238,6 +238,8 @@ def placed_tip(
     share = torch.maximum(share, ramp(offsets[:, 0].abs() / unit, 0.035, 0.06))
     frame = torch.stack([across_of(way), way])
     cells = origin + turned(offsets, bend * share) @ frame
+
+    cells = cells if end is not None else _toward_toes(cells, origin, joint, flip, motion)
 
     parted = ribbon.parted.view_as(rows.across)[last, 0].expand(len(cells))
     if tip is limb.seen_tip:
@@ -256,6 +258,30 @@ def placed_tip(
         ribbon.tucked[-1:].expand(len(cells)),
     )
     return PlacedTip(placed, grip, swing + bend)
+
+
+def _lean(ribbon: Ribbon) -> Tensor:
+    """The clockwise angle of a limb's last bone from hanging, in the photo."""
+    return wrapped(angle_of(ribbon.joints[2] - ribbon.joints[1]) - torch.pi / 2)
+
+
+def _toward_toes(cells: Tensor, ankle: Tensor, joint: Joint, flip: int, motion: Motion) -> Tensor:
+    """A foot's flat picture, turned and drawn out to where its toes now are."""
+    cutout, ball = motion.avatar.texture.cutout, PARENTS.index(joint)
+    before, after = (
+        TOES * cutout.project(one.positions[[joint, ball]]).diff(dim=0)[0]
+        for one in (motion.before, motion.after)
+    )
+    before = before * torch.tensor([flip, 1])
+    offsets = cells - ankle
+    if before[0] * after[0] < 0 and before[0].abs() > 0.05 * cutout.cells_per_m:
+        offsets, before = (one * torch.tensor([-1, 1]) for one in (offsets, before))
+    way, unit = normalize(before, dim=0), cutout.cells_per_m
+    longer = (after.norm() / before.norm()).clamp(*FOOT_STRETCH)
+    offsets = offsets + (longer - 1) * (offsets @ way).clamp_min(0)[:, None] * way
+    sure = ramp(torch.minimum(before.norm(), after.norm()) / unit, 0.03, 0.08)
+    turn = wrapped(angle_of(after) - angle_of(before)).clamp(-MOST_TIP_TURN, MOST_TIP_TURN)
+    return ankle + turned(offsets, turn * sure * ramp(offsets @ way / unit, -0.02, 0.09))
 
 
 def placed_thing(

@@ -15,9 +15,12 @@ from ..core.pixels import cut
 from ..fitting.body import Body
 from .cutout import Cutout
 from .layers import Layers, build_layers
+from .letterbox import inside_bars
 from .pieces import Pieces, with_fine_hands
 from .plate import Plate
 from .warp import Warp, build_warp
+
+_BAR_SLACK_PX = 8  # the matte may run this far onto a bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,15 @@ class Texture:
     pieces: Pieces
     plate: Plate
     projection: str
+
+    @cached_property
+    def picture(self) -> Box:
+        """The photo without its letterbox, if it has one that the person is not in front of."""
+        box, person = inside_bars(self.body.photo), Box.of_mask(self.cutout.pixels[..., 3] > 0.5)
+        person = Box(
+            person.x + self.cutout.grid.box.x, person.y + self.cutout.grid.box.y, *person.size
+        )
+        return box if person & box.grown(_BAR_SLACK_PX) == person else Box.of_image(self.body.photo)
 
     @cached_property
     def warp(self) -> Warp:

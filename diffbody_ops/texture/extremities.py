@@ -44,7 +44,7 @@ class Extremity:
     tip: Tip  # a whole one, for when the limb is posed anew
     # (3,) 1 for each joint that lies on the trunk or against it, and (2,) bool for each bone that
     # the photo shows in front of it.
-    touching: Tensor = field(default_factory=lambda: torch.ones(3))
+    touching: Tensor = field(default_factory=lambda: torch.zeros(3))
     lies_on_trunk: Tensor = field(default_factory=lambda: torch.zeros(2, dtype=torch.bool))
 
 

@@ -100,7 +100,9 @@ def trunk_pictures(
     )
     known = (cloth | bags) & (apart > rim + 1) & ~grow(view.hair & ~head, 0.004 * unit)
     sources = known & (chart.alpha > 0.9) & (joints < 0)
-    items = _items_behind(view, sources, head, whole_bags)
+    items = _items_behind(
+        view, sources | (shared & (rows < armpit_row - 0.06 * unit)), head, whole_bags
+    )
     kept = (shared & ~grow(view.hair, 0.004 * unit)) | (
         head & person & (own | view.hair) & (apart > 2)
     )

@@ -2,17 +2,20 @@
 
 from dataclasses import replace
 
+import pytest
 import roma
 import torch
 
 from diffbody_ops.body.model import orientations_of
-from diffbody_ops.body.skeleton import ANKLES, Joint, Part
+from diffbody_ops.body.skeleton import ANKLES, KNUCKLES, Joint, Part
 from diffbody_ops.core.pixels import grow
+from diffbody_ops.editing.canvas import extend_canvas
 from diffbody_ops.editing.edit import edit
 from diffbody_ops.editing.pose import PoseEdit
 from diffbody_ops.editing.shape import ShapeEdit
 from diffbody_ops.fitting.fit import fit_body
 from diffbody_ops.rendering.figure import figure
+from diffbody_ops.rendering.guides import render_guides
 from diffbody_ops.rendering.render import render
 from diffbody_ops.texture.project import project_texture
 
@@ -79,3 +82,36 @@ def test_the_backdrop_inside_a_bent_arm_is_not_the_person(avatar, photo, models)
     gaps = between & grow(result.person_mask < 0.05, -1.5)
     assert gaps.sum() > 20
     assert fit_body(picture, models).matte[gaps].mean() < 0.1
+
+
+def test_hands_on_hips_rest_on_the_dressed_outline(avatar):
+    akimbo = posed(avatar, "hands_on_hips")
+    knuckles = akimbo.camera.project(joints(akimbo)[list(KNUCKLES)])
+    trunk = render(posed(avatar, "t_pose")).person_mask[int(knuckles[:, 1].mean())].nonzero()
+    px_per_m = akimbo.camera.focal_px / akimbo.pose.position[2]
+    inside_m = torch.stack([trunk.max() - knuckles[0, 0], knuckles[1, 0] - trunk.min()]) / px_per_m
+    assert inside_m.abs().max() < 0.05
+
+
+def test_four_quarter_turns_give_the_photo_back(avatar, photo):
+    turned = avatar
+    for _ in range(4):
+        turned = edit(turned, ShapeEdit(), PoseEdit(turn_degrees=90))
+    assert (joints(turned) - joints(avatar)).abs().max() < 1e-4
+    assert (render(turned).image - photo).abs().mean() < 1e-4
+
+
+def test_a_lifted_arm_leaves_the_head_and_the_chest_as_they_are(avatar, photo):
+    result = render(edit(avatar, ShapeEdit(), PoseEdit("a_pose", upper_body_only=True)))
+    for joint in (Joint.HEAD, Joint.SPINE2):
+        x, y = avatar.camera.project(joints(avatar)[joint]).long().tolist()
+        patch = (slice(y - 6, y + 6), slice(x - 6, x + 6))
+        assert (result.image[patch] - photo[patch]).abs().mean() < 0.01
+        assert not result.refine_mask[patch].any()
+
+
+@pytest.mark.parametrize("preset", ["arms_raised", "hands_on_hips"])
+def test_the_depth_guide_has_the_picture_s_outline(avatar, preset):
+    [new] = extend_canvas([posed(avatar, preset)])
+    drawn, guide = render(new).person_mask > 0.5, render_guides(figure(new)).depth[..., 0] > 0.1
+    assert (drawn & guide).sum() / (drawn | guide).sum() > 0.92
