@@ -13,6 +13,7 @@ from ..core.box import Box
 from ..core.pixels import Grid, blur, cut, grow, ramp, resize
 from ..scene.scene import Scene, scene_of
 from ..texture.avatar import Avatar
+from ..texture.plate import Plate
 from .backdrop import blank_canvas, shadow_change
 from .drawing import Drawing, Unseen
 from .paper import draw_plain
@@ -48,14 +49,16 @@ def render(avatar: Avatar, step: Callable[[], None] = lambda: None) -> Render:
     for draw in _stages(avatar, scene):
         step()
         drawings.append(draw())
-    grounds = [_ground(avatar, blank, drawing.grid.box) for drawing in drawings]
+    plate = avatar.texture.plate
+    plate = plate.swept() if scene is not None and scene.hands_leave else plate
+    grounds = [_ground(avatar, plate, blank, drawing.grid.box) for drawing in drawings]
     if (shadow := shadow_change(avatar, scene)) is not None:
         _relight(avatar, result, *shadow)
         for drawing, ground in zip(drawings, grounds, strict=True):
             ground.mul_(cut(shadow[1], drawing.grid.box.relative_to(shadow[0]), 1))
     for drawing, ground in zip(drawings, grounds, strict=True):
         step()
-        _composite(avatar, result, drawing, ground)
+        _composite(avatar, plate, result, drawing, ground)
     _restore_people_in_front(avatar, result)
     _restore_bars(avatar, result)
     return replace(result, unseen=drawings[-1].unseen)
@@ -77,17 +80,21 @@ def _relight(avatar: Avatar, result: Render, box: Box, light: Tensor) -> None:
     result.refine_mask[window].clamp_(min=ramp(gain.abs().amax(-1), 0, 0.06))
 
 
-def _ground(avatar: Avatar, picture: Tensor, box: Box) -> Tensor:
+def _ground(avatar: Avatar, plate: Plate, picture: Tensor, box: Box) -> Tensor:
     """A box of the canvas without the person."""
-    plate, ground = avatar.texture.plate, picture[box.relative_to(avatar.canvas).slices].clone()
+    ground = picture[box.relative_to(avatar.canvas).slices].clone()
     both = box & plate.grid.box
     ground[both.relative_to(box).slices] = plate.image[both.relative_to(plate.grid.box).slices]
     return ground
 
 
-def _composite(avatar: Avatar, result: Render, drawing: Drawing, ground: Tensor) -> None:
+def _composite(
+    avatar: Avatar, plate: Plate, result: Render, drawing: Drawing, ground: Tensor
+) -> None:
     box = drawing.grid.box
-    moved, invented = (resize(one, box.size) for one in (drawing.moved, _invented(avatar, drawing)))
+    moved, invented = (
+        resize(one, box.size) for one in (drawing.moved, _invented(avatar, plate, drawing))
+    )
     marks_ground = avatar.texture.projection != "paper" and avatar.texture.plate.invented
     frame = Box.of_image(avatar.body.photo)
     for band in box.bands():
@@ -112,11 +119,11 @@ def _composite(avatar: Avatar, result: Render, drawing: Drawing, ground: Tensor)
         person.lerp_(opacity, share)
 
 
-def _invented(avatar: Avatar, drawing: Drawing) -> Tensor:
+def _invented(avatar: Avatar, plate: Plate, drawing: Drawing) -> Tensor:
     """On the drawing's grid: invented surface and filled background, with a seam around them."""
     if avatar.texture.projection == "paper":
         return drawing.invented
-    grid, plate, cutout = drawing.grid, avatar.texture.plate, avatar.texture.cutout
+    grid, cutout = drawing.grid, avatar.texture.cutout
     uncovered = grid.take_from(plate.grid, plate.hole, 0) * (1 - resize(drawing.opacity, grid.size))
     invented = torch.maximum(drawing.invented, uncovered * plate.invented) * drawing.moved
     seam = max(SEAM_M * cutout.cells_per_m, 1.0) * grid.scale / cutout.grid.scale

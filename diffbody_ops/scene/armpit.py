@@ -59,7 +59,7 @@ def smoothly_joined(
         sheet, arm = _onto_curve(seam, float(amount), sheet, arm, ribbon, shoulder, layers)
     inward = unit * (YOKE_M + torch.tensor([[0], [0.025]]))
     yoke = _leaving(pivot - inward * outward, -0.13 * unit * down, layers)
-    if yoke is not None and not shoulder.behind:
+    if yoke is not None:
         seam = _Seam(yoke, to_top, outward - down, 0.018)
         amount = ramp(lift, *LIFTED_DEGREES) * ramp(lift, *RAISED_DEGREES)
         sheet, arm = _onto_curve(seam, float(amount), sheet, arm, ribbon, shoulder, layers)
@@ -114,15 +114,19 @@ def _onto_curve(
     step = (wanted - edge).clamp(-seam.most_in_m * unit, MOST_OUT_M * unit)
     step = torch.where(step > 0, step * ramp(along, joint + 0.2, joint), step)
     step = smoothed(bridged(step, reached), 1.2) * ramp(along, 0, 0.15)
-    share, outward = local(sheet.cells).unbind(-1)
-    depth_m = (_at(smoothed(edge, 2), share) - outward) / unit
-    push = _at(step, share) * ramp(depth_m, SOFT_M, 0) * ramp(depth_m, -2 * SOFT_M, -SOFT_M)
-    push = amount * push * ramp(share, 1.3, 1) * (share > 0)
-    sheet = replace(sheet, cells=sheet.cells + push[..., None] * frame[1])
+
+    def pushed(points: Tensor) -> Tensor:
+        share, outward = local(points).unbind(-1)
+        depth_m = (_at(smoothed(edge, 2), share) - outward) / unit
+        push = _at(step, share) * ramp(depth_m, SOFT_M, 0) * ramp(depth_m, -2 * SOFT_M, -SOFT_M)
+        return (amount * push * ramp(share, 1.3, 1) * (share > 0))[..., None] * frame[1]
+
+    sheet = replace(sheet, cells=sheet.cells + pushed(sheet.cells))
+    cells = cells + pushed(cells) * ramp(ribbon.along_m, 0.01, -0.03)[:, None, None]
 
     share, outward = local(rim).unbind(-1)
     push = (_at(wanted, share) - outward).clamp(-0.018 * unit, 0.04 * unit)
-    push = push * ramp(ribbon.along_m, -0.05, 0) * (torch.arange(len(push)) < row)
+    push = push * ramp(ribbon.along_m, -0.03, 0.01) * (torch.arange(len(push)) < row)
     spans = ramp(seam.columns.argsort().float(), 0.4 * len(seam.columns), len(seam.columns) - 2)
     cells = cells + amount * (smoothed(push, 1.0)[:, None] * spans)[..., None] * frame[1]
     return sheet, replace(arm, cells=cells.flatten(0, 1))

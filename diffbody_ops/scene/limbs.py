@@ -52,6 +52,7 @@ class Bearing:
     joints: Tensor  # (3, 2) in cells
     depths: Tensor  # (3,)
     changed: float  # from 0 to 1
+    slid: float  # the most that any of it may part from the trunk's sheet, from 0 to 1
 
     @property
     def reposed(self) -> bool:
@@ -71,8 +72,8 @@ def bearing_of(limb: Extremity, base: Joint, motion: Motion, sheet: Sheet) -> Be
     on_trunk = layers.form.lattice.follow(sheet.cells, seen)
     own = motion.reshaped(seen) + cutout.project(after) - cutout.project(before)
     stuck = on_trunk + cutout.project(after) - cutout.project(carried) - own
-    most = MOST_STICKING_M * cutout.cells_per_m
-    stuck = stuck * (most / stuck.norm(dim=1, keepdim=True).clamp_min(1e-6)).clamp(max=1)
+    reach = MOST_STICKING_M * cutout.cells_per_m
+    stuck = stuck * (reach / stuck.norm(dim=1, keepdim=True).clamp_min(1e-6)).clamp(max=1)
     root_error = on_trunk[0] - own[0]
     touching = limb.touching[:, None] * (not motion.far)
     nudged = own + torch.lerp(root_error * torch.tensor([[1], [0.5], [0]]), stuck, touching)
@@ -85,7 +86,9 @@ def bearing_of(limb: Extremity, base: Joint, motion: Motion, sheet: Sheet) -> Be
     exact = exact + (on_trunk[0] - exact[0]) * torch.tensor([[1], [0.4], [0]])
     joints = torch.lerp(nudged, exact, torch.ones(1) if motion.far else changed)
     joints[0] = on_trunk[0]
-    return Bearing(joints, after[:, 2], float(changed.max()))
+    slid = ramp((joints - on_trunk).norm(dim=1).max() / cutout.cells_per_m, *PARTED_M)
+    most = float(changed.max())
+    return Bearing(joints, after[:, 2], most, max(float(slid), most, motion.far))
 
 
 def swing_of(limb: Extremity, bearing: Bearing, motion: Motion, sheet: Sheet) -> Tensor:
@@ -160,12 +163,25 @@ def placed_ribbon(
         return torch.lerp(rooted, own, own_share)
 
     slid_m = (laid(ribbon.across) - on_trunk)[:, 1:-1].norm(dim=-1).mean(1) / unit
-    parted = smoothed(ramp(slid_m, *PARTED_M), 2.0)
-    parted = parted.clamp_min(bearing.changed * ramp(along_m, 0.05, 0.15)).clamp_min(motion.far)
+    parted = smoothed(ramp(slid_m, *PARTED_M), 2.0).clamp(max=bearing.slid)
+    parted = parted.clamp_min(
+        bearing.changed * ramp(along_m, 0.05, 0.15).clamp_min(not ribbon.layer.in_photo)
+    ).clamp_min(motion.far)
     across = ribbon.across.lerp(ribbon.across_whole, parted[:, None])
     across = across.lerp(ribbon.across_relaxed, bearing.changed * parted[:, None])
     across = across if shoulder is None else _draped(ribbon, across, shoulder, turn)
     cells = torch.lerp(on_trunk, laid(across), parted.clamp_min(bearing.changed)[:, None, None])
+    if shoulder is not None:  # the arm's own round must not stand out over the shoulder's
+        offsets = cells - bearing.joints[0]
+        within = (
+            0.92 * max(shoulder.room, 0.03 * unit) / offsets.norm(dim=-1, keepdim=True)
+        ).clamp(max=1)
+        cells = (
+            cells
+            - offsets
+            * (1 - within)
+            * (ramp(along_m, 0.02, -0.02) * parted.clamp_min(bearing.changed))[:, None, None]
+        )
 
     def each(rows: Tensor) -> Tensor:
         return rows.repeat_interleave(across.shape[1])
@@ -245,7 +261,9 @@ def placed_tip(
     if tip is limb.seen_tip:
         on_trunk = layers.form.lattice.follow(sheet.cells, tip.layer.places)
         slid = ramp((cells - on_trunk).norm(dim=1).mean() / unit, *PARTED_M) if len(cells) else 0
-        parted = torch.maximum(parted, slid * ramp(offsets[:, 1] / unit, -0.02, 0.04))
+        parted = torch.maximum(
+            parted, bearing.slid * slid * ramp(offsets[:, 1] / unit, -0.02, 0.04)
+        )
         cells = torch.lerp(on_trunk, cells, parted[:, None])
     grip = origin + turned(torch.tensor([0, GRIP_M * unit]), bend + flip * tip.bend) @ frame
     placed = Placed(
@@ -298,9 +316,16 @@ def placed_thing(
         grip = solid[solid[:, 1] < solid[:, 1].min() + 0.03 * unit].mean(0)
     in_hand = ramp((solid.mean(0) - grip).norm() / unit, 0.13, 0.07)
     offsets = (places - grip) * torch.tensor([-1 if motion.facing < 0 else 1, 1])
-    cells = hand.grip + turned(offsets, hand.turn * in_hand * (motion.facing > 0))
+    held_at = hand.grip.lerp(
+        bearing.joints[2] + turned(grip - wrist, hand.turn), 1.0 - max(bearing.changed, motion.far)
+    )
+    cells = held_at + turned(offsets, hand.turn * in_hand * (motion.facing > 0))
     on_trunk = layers.form.lattice.follow(sheet.cells, places)
-    parted = ramp((cells - on_trunk).norm(dim=1).mean() / unit, *PARTED_M).expand(len(cells))
+    parted = (
+        ramp((cells - on_trunk).norm(dim=1).mean() / unit, *PARTED_M)
+        .clamp(max=bearing.slid)
+        .expand(len(cells))
+    )
     first = replace(hand.placed, layer=thing, faces=thing.faces, parted=parted)
     return replace(
         first,

@@ -48,6 +48,7 @@ class Scene:
     feet: Tensor  # (2, 2) how far each foot has moved, in cells
     legs_apart: bool  # whether the legs are layers of their own
     replaced: list[Layer]  # parts of the photo for which something else stands in
+    hands_leave: bool  # whether either arm is posed anew
 
 
 @torch.no_grad()
@@ -57,6 +58,7 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
     form, unit = layers.form, layers.cutout.cells_per_m
     plain = moved_sheet(motion, form)
     bearings = [bearing_of(arm, Joint.SPINE3, motion, plain) for arm in layers.arms]
+    leave = any(bearing.reposed for bearing in bearings)
     sheet = plain if motion.far else _with_shoulders(layers, bearings, motion, plain)
 
     arms = [_arm(side, bearings, motion, (plain, sheet)) for side in range(2)]
@@ -72,7 +74,7 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
     if motion.far:
         trunk = [_turned_trunk(motion)]
     else:
-        bared = blur(parted, 2.0)[..., None] * any(bearing.reposed for bearing in bearings)
+        bared = blur(parted, 2.0)[..., None] * leave
         sheet = replace(sheet, cells=sheet.cells + bared * layers.widening)
         for side, (limb, shoulder) in enumerate(zip(layers.arms, layers.shoulders, strict=True)):
             if bearings[side].reposed:
@@ -97,7 +99,16 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
         )
     drawn = [one for one in (*trunk, *others) if len(one.faces)]
     limbs = [*layers.arms, *(layers.legs if legs else ())]
-    return Scene(motion, drawn, sheet, parted, feet, bool(legs), _replaced(others, limbs))
+    return Scene(
+        motion,
+        drawn,
+        sheet,
+        parted,
+        feet,
+        bool(legs),
+        _replaced(others, limbs),
+        leave or motion.far,
+    )
 
 
 def _replaced(drawn: list[Placed], limbs: list[Extremity]) -> list[Layer]:

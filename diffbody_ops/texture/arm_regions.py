@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..core.box import Box
-from ..core.pixels import centres, grow, joined_to, look_up
+from ..core.pixels import centres, distance_to, grow, joined_to, look_up
 from ..perception.items import GARMENTS, Item, among, trait
 from ..perception.parser import distance_to_bones
 from .curves import bridged, smoothed
@@ -70,6 +70,9 @@ def mended(arm: Tensor, core: Tensor, items: Tensor, points: Tensor, unit: float
         station, aside_m = _stations(own, apart_m, points, unit)
         against = grow(core & ~own, 2)[own]
         wrong = _beside_skin(station, items[own], unit) | _panel(station, aside_m, against)
+        wrong |= _other_garment(
+            station, items[own], distance_to(core & ~own)[own].clamp(max=0.05 * unit)
+        )
         own = own & ~torch.zeros_like(own).masked_scatter_(own, wrong & among(items[own], GARMENTS))
     result[box.slices] = joined_to(own, (apart_m.amin(0) < 0.035) | (near & (items == Item.SKIN)))
     return result
@@ -90,6 +93,14 @@ def _beside_skin(station: Tensor, items: Tensor, unit: float) -> Tensor:
     counts = torch.bincount(station[items == Item.SKIN], minlength=int(station.max()) + 1)
     bare, hem = counts > 0.012 * STATION_M * unit**2, round(HEM_M / STATION_M)
     return torch.cat([bare[:1].expand(hem), bare]).unfold(0, hem + 1, 1).all(1)[station]
+
+
+def _other_garment(station: Tensor, items: Tensor, apart: Tensor) -> Tensor:
+    """At any station a sleeve is one garment: the one that lies `apart` from the trunk."""
+    count = (int(station.max()) + 1) * len(Item)
+    votes = torch.bincount(station * len(Item) + items, apart * among(items, GARMENTS), count)
+    votes = smoothed(votes.view(-1, len(Item)).T, 1.5).T
+    return (votes / votes.sum(1, keepdim=True))[station, items.long()] < 0.25
 
 
 def _panel(station: Tensor, aside_m: Tensor, against: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ HAND_M2, HAND_M, FIST_M2, FIST_M = 0.0055, 0.115, 0.0028, 0.065
 BETTER_TWIN = 1.45
 BENEATH = 0.14  # the share of a limb's width that must be missing for something to hide it
 THING_M2 = 0.002
-SAME_HUE = 0.05  # an arm that is further from the face in hue is inked, gloved or misread
+SAME_HUE = 0.07  # an arm that is further from the face in hue is inked, gloved or misread
 FOOT_M2 = 0.003
 USUAL_SKIN = torch.tensor([0.78, 0.6, 0.5])  # for a person who shows none
 
@@ -171,7 +171,7 @@ def _is_whole(tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, h
     if (marks[:, 2] > 0).sum() > 12:
         own = grow(pieces.piece == ARM_PIECES[side], 0.012 * cutout.cells_per_m)
         fingers = look_up(own, cutout.grid.to_cells(marks[5:, :2])).float().mean()
-        if not 0.7 < fingers < 0.9:
+        if not 0.55 < fingers < 0.9:
             return bool(fingers > 0.8) and area_m2 > 0.7 * HAND_M2 and tip.length_m > 0.8 * HAND_M
     return area_m2 > HAND_M2 and tip.length_m > HAND_M
 

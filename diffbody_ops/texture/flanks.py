@@ -113,7 +113,7 @@ def _edges(shown: Shown, tucks: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]
     # An outline steps at a hem. There the row in view says nothing about the hidden one beside it.
     rim, span = beyond(shown.items, edges, range(-4, -3))[..., 0], round(0.02 * unit)
     hem = (rim.roll(span, 1) != rim.roll(-span, 1)) & present.roll(span) | (free & free.roll(1, 1))
-    steps = targets.diff(dim=1, prepend=targets[:, :1]).abs() > 0.02 * unit
+    steps = seen.diff(dim=1, prepend=seen[:, :1]).abs() > 0.02 * unit
     steps &= hem & (free | free.roll(1, 1))
     return fair_curves(targets, weights, max(EDGE_M * unit, 1.2), steps), seen, free, used
 

@@ -34,7 +34,6 @@ MOST_EASE_M = 0.1
 # along what hid it then serves as the shade of its own edge.
 STRETCH = 0.3
 RIM_M, SHADOW_M = 0.002, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
-FLAT_START = 2.5  # the trunk has the round of the joint, and the limb's own must not stand out
 FOLD_COSTS = 0.3  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 
@@ -206,6 +205,8 @@ def mirror_ribbon(twin: Ribbon, own: Ribbon, unit: float) -> Ribbon:
     across, whole, relaxed = (
         -one.flip(1) for one in (twin.across, twin.across_whole, twin.across_relaxed)
     )
+    off_centre = relaxed[:, [1, -2]].mean(1, keepdim=True) * ramp(own.along_m, 0.15, 0)[:, None]
+    across, whole, relaxed = (one - off_centre for one in (across, whole, relaxed))
     ours, theirs = (one.layer.seen[..., 2:3] for one in (own, twin))
     rows = ours.sum(1).minimum(theirs.sum(1))
     tones = [
@@ -296,7 +297,7 @@ def _ends(view: LimbView, edges: Tensor, cuffed: bool) -> Tensor:
     unit, along = view.unit, view.along_m[:, None] * view.unit
     radius = edges.diff(dim=0).T / 2
     aside = torch.arange(view.own.shape[1]) + 0.5 - edges.mean(0)[:, None]
-    round_start = ramp(radius - torch.hypot(aside, FLAT_START * along.clamp(max=0)), -0.7, 0.7)
+    round_start = ramp(radius - torch.hypot(aside, along.clamp(max=0)), -0.7, 0.7)
     # It must not stand out over the shoulder.
     start = torch.where(along < 0, round_start, 1.0)
     start = start * view.chart.alpha.maximum(ramp(along / unit, 0.02, 0.05))

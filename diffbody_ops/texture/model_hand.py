@@ -16,7 +16,7 @@ from ..core.pixels import blur, centres, local_mean, ramp, resize, spread
 from ..core.raster import rasterise, vertex_normals
 from .tips import STUB_M, Tip, tip_layer, tip_size
 
-CURL, ROLL = 1.15, math.radians(33)  # a hand at rest, seen from between its back and its thumb
+CURL, ROLL = 0.9, math.radians(33)  # a hand at rest, seen from between its back and its thumb
 THUMB = {Joint.LEFT_THUMB1: turn(y=30), Joint.LEFT_THUMB2: turn(y=14)}  # near the fingers
 SHEEN = 0.07  # dark skin shows its form by what it reflects
 SMALLER = 0.88  # what is invented is less noticed for it
@@ -53,10 +53,10 @@ def model_hand(
             for reach_m in (0.002, 0.007)
         )
     )
-    light = (0.42 + 0.64 * (normal @ LIGHT)[..., None].clamp_min(0) ** 1.3) * (1 - 0.3 * hollow)
+    light = (0.52 + 0.54 * (normal @ LIGHT)[..., None].clamp_min(0) ** 1.3) * (1 - 0.3 * hollow)
     tint = drawn.interpolate(_tints(model, vertices, joints))
     colour = tint * light**SHADE
-    colour = skin * colour / colour[drawn.covered].quantile(0.6, 0)
+    colour = skin * colour / colour[drawn.covered].quantile(0.4, 0)
     gloss = (normal @ LIGHT)[..., None].clamp_min(0) ** 8 * ramp(hollow, 1, 0)
     colour = colour + SHEEN * (gloss - gloss[drawn.covered].mean())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -43,11 +44,21 @@ class Plate:
     """What lies in `grid.box` of the photo once the person is gone."""
 
     grid: Grid
-    image: Tensor  # at the photo's resolution
+    photo: Tensor
+    filled: Tensor  # at the photo's resolution too
     hole: Tensor  # on the grid: where it differs from the photo
+    wide_hole: Tensor  # with room for whatever the outline missed of hands and bags
     calm: Tensor  # on the grid: 1 where the scene is so plain that the fill is as good as it
     invented: bool  # false if the user gave it
     shadows: Tensor  # (2, h, w, 3) on the grid: the share of the light that each foot takes away
+
+    @cached_property
+    def image(self) -> Tensor:
+        return torch.lerp(self.photo, self.filled, resize(self.hole, self.grid.box.size)[..., None])
+
+    def swept(self) -> Plate:
+        """For hands that leave their places."""
+        return replace(self, hole=self.wide_hole)
 
 
 def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
@@ -69,11 +80,12 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
         grid.take_from(outline.grid, (outline.items == item).float(), 0) > 0.5
         for item in (Item.SKIN, Item.CARRIED)
     )
-    hole |= grow((skin & near) | (carried & ~thick(carried, unit)), HAND_RING_M * unit)
-    hole |= grow(carried, HAIR_RING_M * unit)
+    wide = hole | grow((skin & near) | (carried & ~thick(carried, unit)), HAND_RING_M * unit)
+    wide |= grow(carried, HAIR_RING_M * unit)
     others = grid.take_from(outline.grid, outline.others.float(), 0) > 0.5
-    soft = ramp(distance_to(hole) / (FEATHER_M * unit * calm).clamp_min(2), 1, 0)
-    hole = soft > 0
+    feather = (FEATHER_M * unit * calm).clamp_min(2)
+    soft, swept = (ramp(distance_to(one) / feather, 1, 0) for one in (hole, wide))
+    hole = swept > 0
     ground = ~hole & ~grow(others, 2)
     shadows = _shadows(body, grid, photo, ground, unit)
     # Neither a clean background nor our fill has the shadow. It is put back, for the feet to keep.
@@ -84,8 +96,7 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
         clean = replace(behind, image=filled).enlarged(cut(body.photo, grid.box))
     else:
         clean = cut(given, grid.box) * resize(light, grid.box.size)
-    image = torch.lerp(cut(body.photo, grid.box), clean, resize(soft, grid.box.size)[..., None])
-    return Plate(grid, image, soft, calm, given is None, shadows)
+    return Plate(grid, cut(body.photo, grid.box), clean, soft, swept, calm, given is None, shadows)
 
 
 def _calm(photo: Tensor, ground: Tensor, unit: float) -> Tensor:

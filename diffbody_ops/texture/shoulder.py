@@ -33,6 +33,7 @@ class Shoulder:
 
     pivot: Tensor
     radius: float
+    room: float  # from the pivot to the outline
     armpit: Tensor
     down: Tensor  # a unit vector along the trunk
     outward: Tensor  # and one across it
@@ -92,6 +93,17 @@ def find_shoulders(joints: Tensor, down: Tensor, cutout: Cutout, pieces: Pieces)
         covered = (look_up(pieces.piece, upper) == Piece.CORE).float().mean() > 0.5
         behind = bool(joints[side, 2] - joints[1 - side, 2] > BEHIND_M * (0.2 if covered else 1))
         shoulders.append(
-            Shoulder(pivot, radius, armpit, down, outward, sleeve, sleeved, behind, unit)
+            Shoulder(
+                pivot,
+                radius,
+                float(look_up(depth, pivot)),
+                armpit,
+                down,
+                outward,
+                sleeve,
+                sleeved,
+                behind,
+                unit,
+            )
         )
     return shoulders

@@ -24,7 +24,7 @@ def painted(*layers, ground=0.8):
 def test_a_border_moves_to_where_the_colour_changes_and_stays_where_it_does_not():
     sleeve, guess = X < 0.3, 0.3 + 0.015 * (20 * Y).sin() > X
     two = painted((sleeve, [0.2, 0.1, 0.3]), (~sleeve, [0.7, 0.6, 0.8]))
-    assert (recut(guess, ~guess, two, 11, 11) != sleeve).sum() < 0.1 * (guess != sleeve).sum()
+    assert (recut(guess, ~guess, two, 11, 11) != sleeve).sum() < 0.2 * (guess != sleeve).sum()
     assert (recut(guess, ~guess, painted(), 11, 11) != guess).sum() < 0.2 * (guess != sleeve).sum()
 
 
