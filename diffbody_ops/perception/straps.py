@@ -100,7 +100,7 @@ def _trace(
     curves = starts.lerp(ends, _STATIONS[:, None]) + torch.stack([bows, 0 * bows], -1)
     curves = curves.flatten(0, 2)
     for _ in range(most):
-        fresh = ridge * ~grow(found > 0, 2)
+        fresh = ridge * ~grow(found > 0, 3)
         near = torch.maximum(fresh, 0.9 * torch.maximum(fresh.roll(1, 1), fresh.roll(-1, 1)))
         scores = look_up(near, curves).mean(1)
         (score, best), chance = scores.max(0), scores.median()  # a print is ridges all over

@@ -13,6 +13,7 @@ from ..texture.layer import Layer
 PARTED_M = (0.004, 0.014)
 
 # The order of drawing: lower is in front. Two layers less than 1 apart are blended.
+BESIDE_TRUNK = 0.6  # just behind it, so that it can give way to an arm at its shoulder
 TRUNK, BEFORE_TRUNK, BEHIND_TRUNK, HAIR, BEFORE_HAIR = 0.0, -2.0, 8.0, -10.0, -14.0
 
 

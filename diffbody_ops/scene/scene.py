@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import max_pool2d, normalize
 
 from ..body.skeleton import ANKLES, KNUCKLES, LEG_JOINTS, Joint
-from ..core.pixels import blur, ramp
+from ..core.pixels import blur, look_up, ramp
+from ..perception.items import Item
 from ..texture.avatar import Avatar
 from ..texture.extremities import BENEATH, Extremity
 from ..texture.form import STEP_M, Nodes
 from ..texture.layer import Layer
 from ..texture.layers import Layers
+from ..texture.pieces import ARM_PIECES
 from ..texture.ribbon import turned
 from ..texture.shoulder import Shoulder
 from . import placed as order
@@ -83,6 +85,7 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
                 sheet, arms[side][0] = joined
         parted = parted.maximum(ramp((plain.cells - sheet.cells).norm(dim=-1) / unit, *PARTED_M))
         body = _on_sheet(layers.trunk_alone if legs else layers.trunk, sheet, order.TRUNK, parted)
+        body = replace(body, order=body.order + _giving_way(layers, bearings).flatten())
         trunk = [body, _on_sheet(layers.hair, plain, order.HAIR, parted)]
     others = [one for arm in arms for one in arm]
     others += [replace(one, takes_shadow=True) for leg in legs for one in leg]
@@ -146,6 +149,23 @@ def _with_shoulders(layers: Layers, bearings: list[Bearing], motion: Motion, pla
     return Sheet(cells, plain.depth)
 
 
+def _giving_way(layers: Layers, bearings: list[Bearing]) -> Tensor:
+    """On the lattice, what to add to the trunk's order: its share of an arm fades into that arm."""
+    places = layers.form.lattice.places
+    piece, more = look_up(layers.pieces.piece, places), torch.zeros(places.shape[:2])
+    skin = look_up(layers.pieces.items, places) == Item.SKIN
+    for arm, shoulder, bearing in zip(ARM_PIECES, layers.shoulders, bearings, strict=True):
+        if bearing.reposed:
+            way = normalize(bearing.joints[1] - bearing.joints[0], dim=0)
+            offsets = (places - shoulder.pivot) / shoulder.unit
+            more += (
+                ramp(offsets @ way, *SEAM_M)
+                * ((piece == arm) | (skin & (not shoulder.sleeved)))
+                * (offsets.norm(dim=-1) < 0.1)
+            )
+    return 2 * order.BESIDE_TRUNK * more
+
+
 def _arm(
     side: int, bearings: list[Bearing], motion: Motion, sheets: tuple[Sheet, Sheet]
 ) -> list[Placed]:
@@ -200,6 +220,7 @@ def _arm_order(
     else:
         behind = (((now - then)[1] > 0.4 * BEHIND_M) & ~arm.lies_on_trunk.any()).expand(2)
     upper, lower = (order.BEHIND_TRUNK if one else order.BEFORE_TRUNK for one in behind)
+    upper = order.BESIDE_TRUNK if upper > 0 and bearing.reposed and not motion.far else upper
     at_face = bearing.depths[2] < motion.after.positions[Joint.HEAD, 2] - 0.12
     return upper, order.BEFORE_HAIR if at_face and lower < 0 else lower - 2
 

@@ -40,7 +40,7 @@ def completed(colour: Tensor, known: Tensor, items: Tensor, wanted: Tensor, unit
 
 def _from_itself(colour: Tensor, hole: Tensor, known: Tensor, item: int, unit: float) -> Tensor:
     colour, hole, known = colour.contiguous(), hole.contiguous(), known.contiguous()
-    plain = _plain(colour, known, unit)
+    plain = usual_pixels(colour, known, unit)
     tone = spread(colour, plain.float())
     if not grow(hole, -SMALLEST_HOLE_M * unit - 1).any():
         return spread(colour, known.float())
@@ -59,7 +59,7 @@ def _from_itself(colour: Tensor, hole: Tensor, known: Tensor, item: int, unit: f
     return (patches + inward * (lows[0] - lows[1])).clamp_(0, 1)
 
 
-def _plain(colour: Tensor, known: Tensor, unit: float) -> Tensor:
+def usual_pixels(colour: Tensor, known: Tensor, unit: float) -> Tensor:
     """The known pixels, without a logo, a button or a stray bit of something else."""
     usual = local_mean(colour, known.float(), 0.05 * unit)
     apart = (colour - usual).norm(dim=-1)

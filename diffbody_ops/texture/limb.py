@@ -28,12 +28,13 @@ START_M, END_M, HALF_WIDTH_M = -0.09, 0.02, 0.17  # of the ribbon, around its bo
 ROW_M, COLUMNS = 0.008, 13
 # An edge against the background is followed this closely. One against the person is only as good
 # as the parser, and a hidden one is a guess, so they are smoothed over more.
-EDGE_M, CONTACT_M, HIDDEN_M = 0.002, 0.014, 0.03
+EDGE_M, CONTACT_M, HIDDEN_M = 0.003, 0.014, 0.03
 MOST_EASE_M = 0.1
 # A limb that is partly hidden is widened by this share before any of it is invented. The shadow
 # along what hid it then serves as the shade of its own edge.
 STRETCH = 0.3
 RIM_M, SHADOW_M = 0.002, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
+MOST_GAIN = 0.3  # the log of how much lighter than its twin a limb is taken to be
 FOLD_COSTS = 0.3  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 
@@ -208,13 +209,14 @@ def mirror_ribbon(twin: Ribbon, own: Ribbon, unit: float) -> Ribbon:
     off_centre = relaxed[:, [1, -2]].mean(1, keepdim=True) * ramp(own.along_m, 0.15, 0)[:, None]
     across, whole, relaxed = (one - off_centre for one in (across, whole, relaxed))
     ours, theirs = (one.layer.seen[..., 2:3] for one in (own, twin))
-    rows = ours.sum(1).minimum(theirs.sum(1))
-    tones = [
-        ((one.layer.whole[..., :3] * real).sum(1) / real.sum(1).clamp_min(1) * rows).sum(0)
+    rows = ours.sum(1).minimum(theirs.sum(1)).T / unit
+    ours, theirs = (
+        ((one.layer.whole[..., :3] * real).sum(1) / real.sum(1).clamp_min(1) + 0.05).T.log()
         for one, real in ((own, ours), (twin, theirs))
-    ]
-    gain = ((tones[0].sum() + 0.001 * unit**2) / (tones[1].sum() + 0.001 * unit**2)).clamp(0.8, 1.2)
-    picture = (twin.layer.whole * pad(gain.expand(3), (0, 1), value=1)).clamp_(max=1)
+    )
+    gain = smoothed((ours - theirs).clamp(-MOST_GAIN, MOST_GAIN) * rows, 0.07 * unit)
+    gain = (gain / (smoothed(rows, 0.07 * unit) + 0.002)).exp().T[:, None]
+    picture = (twin.layer.whole * pad(gain, (0, 1), value=1)).clamp_(max=1)
     layer = Layer(
         twin.layer.texels.view(*across.shape, 2).flip(1).flatten(0, 1),
         on_ribbon(own.joints, own.lengths_m, own.along_m, across, unit).flatten(0, 1),

@@ -18,7 +18,8 @@ from .tips import STUB_M, Tip, tip_layer, tip_size
 
 CURL, ROLL = 0.9, math.radians(33)  # a hand at rest, seen from between its back and its thumb
 THUMB = {Joint.LEFT_THUMB1: turn(y=30), Joint.LEFT_THUMB2: turn(y=14)}  # near the fingers
-SHEEN = 0.07  # dark skin shows its form by what it reflects
+HIGHLIGHT = 0.35  # as a power: a photo's lit skin is nearly flat
+SHEEN = 0.045  # dark skin shows its form by what it reflects
 SMALLER = 0.88  # what is invented is less noticed for it
 FINE_CELLS_PER_M = 1300
 LIGHT = normalize(torch.tensor([0.0, -0.45, -1.0]), dim=0)
@@ -56,7 +57,8 @@ def model_hand(
     light = (0.52 + 0.54 * (normal @ LIGHT)[..., None].clamp_min(0) ** 1.3) * (1 - 0.3 * hollow)
     tint = drawn.interpolate(_tints(model, vertices, joints))
     colour = tint * light**SHADE
-    colour = skin * colour / colour[drawn.covered].quantile(0.4, 0)
+    colour = colour / colour[drawn.covered].quantile(0.5, 0)
+    colour = skin * torch.where(colour > 1, colour**HIGHLIGHT, colour)
     gloss = (normal @ LIGHT)[..., None].clamp_min(0) ** 8 * ramp(hollow, 1, 0)
     colour = colour + SHEEN * (gloss - gloss[drawn.covered].mean())
 

@@ -86,12 +86,14 @@ def find_shoulders(joints: Tensor, down: Tensor, cutout: Cutout, pieces: Pieces)
         radius, apart = min(max(inside, least), most), float((joint - other) @ across)
         outward = across if apart > 0 else -across
         inward = ARMPIT_INWARD_M * min(abs(apart) / 0.3, unit)
-        armpit = pivot + down * (radius + ARMPIT_M * unit) - outward * inward
         sleeve = normalize(pieces.arms[side, 1] - pivot, dim=0)
         sleeved = int(look_up(pieces.items, pivot + 0.5 * radius * (down + outward))) != Item.SKIN
         upper = pivot + torch.linspace(0.08, 0.18, 6)[:, None] * unit * sleeve
         covered = (look_up(pieces.piece, upper) == Piece.CORE).float().mean() > 0.5
         behind = bool(joints[side, 2] - joints[1 - side, 2] > BEHIND_M * (0.2 if covered else 1))
+        armpit = (
+            pivot + down * (radius + ARMPIT_M * unit * (0.4 if behind else 1)) - outward * inward
+        )
         shoulders.append(
             Shoulder(
                 pivot,

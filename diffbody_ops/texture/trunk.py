@@ -23,12 +23,13 @@ from ..core.pixels import (
 from ..perception.items import GARMENTS, Item, among, trait
 from ..perception.snapping import borders, extended
 from ..perception.straps import thick
-from .complete import completed
+from .complete import completed, usual_pixels
 from .curves import bridged, smoothed
 from .flanks import RIM_M, Flanks, Shown, flanks_of, legs_apart
 from .layer import Chart, seen_shares, smooth_outline
 from .shoulder import Shoulder
 
+ODD_RIM_M = 0.018  # this near to an arm, an odd colour is a gap, a deep shadow or the arm's
 CHINK_M = 0.02
 SLIVER_M = 0.008  # half the width of what is a rim of an arm, and no part of the trunk
 SHADOW_M = 0.035  # how far beside what lay on it the trunk is lightened
@@ -99,6 +100,11 @@ def trunk_pictures(
         )
     )
     known = (cloth | bags) & (apart > rim + 1) & ~grow(view.hair & ~head, 0.004 * unit)
+    for item in view.items[known & (apart < ODD_RIM_M * unit)].unique().tolist():
+        own_item = known & (view.items == item)
+        box = Box.of_mask(own_item & (apart < ODD_RIM_M * unit)).slices
+        odd = own_item[box] & ~usual_pixels(chart.colour[box], own_item[box], unit)
+        known[box] &= ~odd | (apart[box] > ODD_RIM_M * unit) | (item not in GARMENTS)
     sources = known & (chart.alpha > 0.9) & (joints < 0)
     items = _items_behind(
         view, sources | (shared & (rows < armpit_row - 0.06 * unit)), head, whole_bags
@@ -111,7 +117,7 @@ def trunk_pictures(
     light = _unshadowing(chart.colour, sources, items, distance_to(bared) / unit, unit)
     colour = (chart.colour * light[..., None]).clamp_(max=1)
     wanted = (
-        (opacity > 0.01) & grow(cover | (person & ~cloth & ~bags), 2 * RIM_M * unit + 3) & ~kept
+        (opacity > 0.01) & grow(cover | (person & ~cloth & ~bags), ODD_RIM_M * unit + 3) & ~kept
     )
     alike = sources | (kept & (view.items == items) & (chart.alpha > 0.9))
     made = completed(colour, alike, items, wanted, unit)
