@@ -75,7 +75,7 @@ def _ridges(image: Tensor, unit: float) -> tuple[Tensor, Tensor]:
         sides = torch.minimum(left.norm(dim=-1), right.norm(dim=-1))
         strengths.append(sides * ((left * right).sum(-1) > 0) - 0.3 * (left - right).norm(dim=-1))
     strength = torch.maximum(*strengths).minimum(1.5 * odd)
-    return ramp(strength, *CONTRAST), halves[(strengths[1] > 1.3 * strengths[0]).long()]
+    return ramp(strength, *CONTRAST), halves[(strengths[1] > 1.7 * strengths[0]).long()]
 
 
 def _top_edge(bag: Tensor) -> Tensor:

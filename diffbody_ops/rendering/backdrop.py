@@ -12,9 +12,10 @@ from ..scene.scene import Scene
 from ..texture.avatar import Avatar
 from ..texture.plate import foot_places
 
-REFLECTED = 0.1  # of the photo's shorter side: this far out, its reflection is twice as long
+REFLECTED = 0.2  # of the photo's shorter side: this far out, its reflection is twice as long
 # Writing is made of strokes that are narrower than this, and stand out by this.
 PLAIN_CELLS, STROKE_CELLS, STROKE_CONTRAST = 300_000, 11, (0.07, 0.14)
+EVEN_GROUND = (0.06, 0.035)
 LIFTED_M = (0.06, 0.2)  # a foot's shadow fades as the foot rises from the first to the second
 
 
@@ -45,13 +46,15 @@ def _mirrored(scene: Tensor, canvas: Box) -> Tensor:
         torch.from_numpy(cv2.medianBlur((small * 255).round().byte().numpy(), STROKE_CELLS)) / 255
     )
     strokes = ramp(blur((small - usual).norm(dim=-1), 2.0), *STROKE_CONTRAST)
+    # Leaves are strokes too, but have no even ground between them.
+    strokes *= ramp(blur((usual - blur(usual, 5.0)).norm(dim=-1), 6.0), *EVEN_GROUND)
     size, places = frame.corners[1], centres(canvas.size) + canvas.corners[0]
     edge = places.clamp(torch.zeros(2), size)
     beyond, reach = places - edge, REFLECTED * size.min()
     sources = edge - beyond.sign() * reach * (beyond.abs() / reach).log1p()
     depth = beyond.abs().amax(-1) / reach
     plain = sample(torch.cat([blur(usual, 1.0), strokes[..., None]], -1), grid.to_cells(sources))
-    share = torch.maximum(plain[..., 3] * ramp(depth, 0, 0.05), 0.6 * ramp(depth, 0.3, 2))
+    share = torch.maximum(plain[..., 3] * ramp(depth, 0, 0.05), 0.4 * ramp(depth, 0.5, 2.5))
     return torch.lerp(sample(scene, sources), plain[..., :3], share[..., None])
 
 

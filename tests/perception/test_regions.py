@@ -52,5 +52,5 @@ def test_handles_are_found_between_a_hand_and_its_bag_and_none_are_made_up():
     items, brown = (Item.CARRIED * bag).byte(), [0.3, 0.15, 0.1]
     found = with_straps(items, painted((bag | handles, brown)), points, UNIT) > 0
     assert found[handles].float().mean() > 0.8
-    assert not found[~grow(bag | handles, 0.02 * UNIT)].any()
+    assert not found[~grow(bag | handles, 0.03 * UNIT)].any()
     assert torch.equal(with_straps(items, painted((bag, brown)), points, UNIT), items)

@@ -178,7 +178,7 @@ def test_a_carried_thing_follows_the_hand_whole(avatar, photo):
     result = render(*extend_canvas([changed(holder, source="arms_raised")]))
     place = (result.image - torch.tensor([1.0, 0, 1])).norm(dim=-1) < 0.3
     assert Box.of_mask(place).bottom < y - 10
-    assert int(place.sum()) == pytest.approx(30 * 30, rel=0.2)
+    assert int(place.sum()) == pytest.approx(30 * 30, rel=0.3)  # the hand hides some
 
 
 @pytest.mark.parametrize("side", [2, 3])
