@@ -2,7 +2,7 @@
 
     .venv/bin/python tools/train_parser.py SET_FOLDER CACHE_FOLDER
 
-Photos whose numbers end in 5 are left for benchmarks/items.py. The frozen networks' features of
+Photos whose numbers end in 5 are left for benchmarks/street.py. The frozen networks' features of
 each view go into the cache, about 3 MB each, so a stopped run goes on where it was.
 """
 
@@ -155,8 +155,8 @@ def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("set", type=Path)
     arguments.add_argument("cache", type=Path)
-    arguments.add_argument("--views", type=int, default=3, help="of each photo")
-    arguments.add_argument("--epochs", type=int, default=8)
+    arguments.add_argument("--views", type=int, default=2, help="of each photo")
+    arguments.add_argument("--epochs", type=int, default=10)
     given, models = arguments.parse_args(), default_models()
     given.cache.mkdir(parents=True, exist_ok=True)
     photos = training_photos(given.set)

@@ -203,12 +203,12 @@ def _against(
     rows = lying(ribbon.layer).view_as(ribbon.across).float().mean(1)
     upper = (ribbon.along_m > 0.13) & (ribbon.along_m < ribbon.lengths_m[0])
     lower = rows[ribbon.along_m > ribbon.lengths_m[0]].mean() > 0.08 or lying(hand).sum() > 20
-    lower = lower or (thing is not None and lying(thing).sum() > 40)
+    holds_there = thing is not None and lying(thing).sum() > 40
     touching = ramp(look_up(depth_m, frame.to_texels(ribbon.joints)), *TOUCHING_M)
     touching[1] *= touching[2] * ramp(
         look_up(depth_m, frame.to_texels(ribbon.joints[1])), -0.02, 0.02
     )
-    lies = torch.tensor([bool(rows[upper].mean() > 0.2), bool(lower)])
+    lies = torch.tensor([bool(rows[upper].mean() > 0.2), bool(lower or holds_there)])
     return replace(arm, touching=touching, lies_on_trunk=lies)
 
 
