@@ -17,7 +17,9 @@ from .limbs import aimed
 CREST_M = 0.1  # the top of the hip bone, above the hip joints
 HALF_WIDTH_M = (0.11, 0.3)  # of the narrowest waist, and of the widest coat that a hand presses in
 WRIST_OUT_M, WRIST_UP_M, WRIST_FORWARD_M = 0.055, 0.05, 0.05  # from the outline there
-HAND_SLOPE, ELBOW_BACK = 1.0, 0.3  # downward for each unit inward, and backward for each outward
+HAND_SLOPE = 1.0  # downward for each unit inward
+# An elbow goes back by these for each unit out, until it is only this far out for each unit down.
+ELBOW_BACK, WIDEST_ELBOW = (0.3, 0.55, 0.8, 1.1), 1.05
 
 
 def with_hands_on_hips(avatar: Avatar, pose: Pose) -> Pose:
@@ -37,9 +39,11 @@ def with_hands_on_hips(avatar: Avatar, pose: Pose) -> Pose:
         outward = normalize(edge - other, dim=0)
         wrist = edge + WRIST_OUT_M * outward - WRIST_UP_M * down - WRIST_FORWARD_M * away
         points = bones.positions[list(arm)]
-        elbow = _elbow(
-            points[0], wrist, points.diff(dim=0).norm(dim=1), outward + ELBOW_BACK * away
-        )
+        for back in ELBOW_BACK:
+            lengths = points.diff(dim=0).norm(dim=1)
+            elbow = _elbow(points[0], wrist, lengths, outward + back * away)
+            if (elbow - points[0]) @ outward < WIDEST_ELBOW * ((elbow - points[0]) @ down):
+                break
         goals |= {arm[1]: elbow, arm[2]: wrist, knuckle: wrist + HAND_SLOPE * down - outward - away}
     return aimed(model, avatar.shape, pose, goals)
 

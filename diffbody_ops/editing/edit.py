@@ -37,7 +37,7 @@ from .shape import ShapeEdit, solve_shape
 from .transfer import markers, placed, untwisted, without_noise
 
 REAL_FACE = 0.5  # the `face_strength` at which a face changes as real ones do
-LAG, MOST_LAG = 0.55, 25.0  # as a share of the turn, and in degrees
+LAG, MOST_LAG = 0.35, 25.0  # as a share of the turn, and in degrees
 
 _LAGGING = {
     Joint.NECK: 0.4,

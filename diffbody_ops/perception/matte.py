@@ -9,6 +9,7 @@ from ..core.pixels import blur, depth_in, grow, guided, joined_to, local_mean, r
 
 # Colours closer than this on the two sides of an edge say little about it, and the outline stands.
 TELLING_CONTRAST = 0.12
+WORN = 0.01  # the share of the clothes nearby from which a colour is taken to be theirs
 SAME_COLOUR, PLAIN = 0.045, 0.02  # as the backdrop's; and how little a plain backdrop varies
 
 
@@ -47,7 +48,7 @@ def seen_through(image: Tensor, outline: Tensor, gaps: Tensor, unit: float) -> T
     """Bool: a plain backdrop that shows inside a bool outline, within the places for `gaps`.
 
     A slit between an arm and the trunk is too narrow for the segmenter. Cloth of the backdrop's
-    colour is told from it by going on beyond those places.
+    colour is told from it by going on beyond those places, or by recurring as a stripe does.
     """
     ground = ~grow(outline, 0.02 * unit)
     if not ground.any():
@@ -59,7 +60,9 @@ def seen_through(image: Tensor, outline: Tensor, gaps: Tensor, unit: float) -> T
     ]
     alike = outline & (apart < SAME_COLOUR + 2 * unrest) & (unrest < PLAIN)
     alike = alike & grow(grow(alike, -1), 2)
-    return gaps & alike & ~joined_to(alike & grow(outline, -0.004 * unit), ~gaps)
+    within = grow(outline, -0.01 * unit) & ~gaps
+    worn = local_mean(alike[..., None].float(), within.float(), 0.08 * unit)[..., 0] > WORN
+    return gaps & alike & ~worn & ~joined_to(alike & grow(outline, -0.004 * unit), ~gaps)
 
 
 def foreground(image: Tensor, alpha: Tensor, sigma: float) -> Tensor:

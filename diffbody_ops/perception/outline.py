@@ -94,7 +94,9 @@ def outline_person(
     items[Item.CARRIED] += 2 * VOTE_LOGITS * bags
     labels = whole_items(outliner, items, mask).masked_fill(things, Item.CARRIED)
     labels = with_straps(labels, outliner.image, outliner.points(person), unit)
-    labels = labels.masked_fill(held_things(outliner, person, labels) & ~crowd, Item.CARRIED)
+    labels = labels.masked_fill(
+        held_things(outliner, person, labels, parsed) & ~crowd, Item.CARRIED
+    )
     labels = labels if given is None else labels * mask
     limb = whole_limbs(outliner, limbs, labels)
     return Outline(outliner.grid, unit, labels, limb, crowd, in_front, maleness)

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from ..core.box import Box
 from ..core.pixels import blur, distance_to, grow, look_up, pieces, ramp
-from .items import Item
+from .items import GARMENTS, Item, among
 from .keypoints import ARMS, Point
 from .parser import HAND_BONES, bones_of
 
 THIN_M = 0.016  # half the width of the widest strap
 HALF_WIDTHS_M = (0.004, 0.009)
 CONTRAST = (0.025, 0.14)  # of a ridge that is noise, and of one that is plain to see
+FOLD = 0.06  # a pleat or a seam is a ridge of this contrast
 BOWS = torch.tensor([-0.1, -0.05, 0.0, 0.05, 0.1])  # of a strap's length
 # The share of its length over which a strap must show. Under a hand nothing else explains the bag,
 # whereas a lapel or a seam also runs up to the shoulder.
@@ -38,7 +39,7 @@ def with_straps(items: Tensor, image: Tensor, points: Tensor, unit: float) -> Te
     bags = list(pieces(thick(items == Item.CARRIED, unit), 0.006 * unit**2))
     if not bags:
         return items
-    ridge, widths = _ridges(image, unit)
+    ridge, widths = _ridges(image, among(items, GARMENTS), unit)
     ridge = torch.maximum(ridge, 0.8 * (items == Item.CARRIED)) * ~torch.stack(bags).any(0)
     bones, known = bones_of(points, unit)
     grips = bones[HAND_BONES, 0].lerp(bones[HAND_BONES, 1], 0.65)[known[HAND_BONES]]
@@ -62,7 +63,7 @@ def with_straps(items: Tensor, image: Tensor, points: Tensor, unit: float) -> Te
     )
 
 
-def _ridges(image: Tensor, unit: float) -> tuple[Tensor, Tensor]:
+def _ridges(image: Tensor, cloth: Tensor, unit: float) -> tuple[Tensor, Tensor]:
     """From 0 to 1, how much each cell stands out from both its sides; and at which half width."""
     smooth, strengths = blur(image, 0.7), []
     # A gap between two straps is a ridge too, but of the colour that is usual around it.
@@ -75,7 +76,9 @@ def _ridges(image: Tensor, unit: float) -> tuple[Tensor, Tensor]:
         sides = torch.minimum(left.norm(dim=-1), right.norm(dim=-1))
         strengths.append(sides * ((left * right).sum(-1) > 0) - 0.3 * (left - right).norm(dim=-1))
     strength = torch.maximum(*strengths).minimum(1.5 * odd)
-    return ramp(strength, *CONTRAST), halves[(strengths[1] > 1.7 * strengths[0]).long()]
+    return ramp(strength - FOLD * cloth, *CONTRAST), halves[
+        (strengths[1] > 1.7 * strengths[0]).long()
+    ]
 
 
 def _top_edge(bag: Tensor) -> Tensor:

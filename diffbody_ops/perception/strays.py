@@ -20,9 +20,10 @@ HAND_M2, FOREARM_M = (0.004, 0.03), 0.3
 ON_HAND_M = 0.06  # skin this near to where a hand is thought to be bears that out
 THING_M2, THING_M = (0.0025, 0.12), 0.42  # the area of what a hand can hold, and its length
 PROBES_M = 0.03  # how far beside a hand to ask
-LEAST_QUALITY, GRIP_M, LEAST_CONTACT_M2 = 0.6, 0.025, 0.0005
+LEAST_QUALITY, GRIP_M, LEAST_CONTACT_M2 = 0.8, 0.025, 0.001
 # What a hand holds is in focus, as the person is. What lies behind them seldom is as much.
-LEAST_FOCUS = 0.62
+LEAST_LOGIT = -3.0
+LEAST_FOCUS, LEAST_EDGE = 0.85, 0.045
 
 
 def with_stray_hand(person: Keypoints, items: Tensor, outliner: Outliner) -> Keypoints | None:
@@ -55,8 +56,11 @@ def with_stray_hand(person: Keypoints, items: Tensor, outliner: Outliner) -> Key
     return None
 
 
-def held_things(outliner: Outliner, person: Keypoints, items: Tensor) -> Tensor:
-    """Bool: things beside the hands that the segmenter sees, and the parser has no name for."""
+def held_things(outliner: Outliner, person: Keypoints, items: Tensor, parsed: Tensor) -> Tensor:
+    """Bool: things beside the hands that the segmenter sees, and the parser has no name for.
+
+    `parsed` is the parser's logit of the person. It is sure that a brick or a slab is none.
+    """
     unit, solid = outliner.cells_per_m, items > 0
     things = torch.zeros_like(solid)
     bones, known = bones_of(outliner.points(person), unit)
@@ -89,8 +93,11 @@ def held_things(outliner: Outliner, person: Keypoints, items: Tensor) -> Tensor:
                     and near[thing].max() < THING_M
                     and (thing & solid & ~hand).sum() < 0.25 * thing.sum()
                     and (grow(thing, GRIP_M * unit) & hand).sum() > LEAST_CONTACT_M2 * unit**2
+                    and edges[grow(thing, 1) & ~grow(thing, -1) & ~grow(solid, 3)].mean()
+                    > LEAST_EDGE
+                    and parsed[free].mean() > LEAST_LOGIT
                     and focus(thing) > LEAST_FOCUS * usual
-                    and (reading > 1.5).sum() > 0.5 * (reading > -1.5).sum()
+                    and (reading > 1.5).sum() > 0.7 * (reading > -1.5).sum()
                 ):
                     things |= free
     return things

@@ -12,7 +12,7 @@ from ..scene.scene import Scene
 from ..texture.avatar import Avatar
 from ..texture.plate import foot_places
 
-REFLECTED = 0.2  # of the photo's shorter side: this far out, its reflection is twice as long
+REFLECTED = 0.05  # of the photo's shorter side: this far out, its reflection is twice as long
 # Writing is made of strokes that are narrower than this, and stand out by this.
 PLAIN_CELLS, STROKE_CELLS, STROKE_CONTRAST = 300_000, 11, (0.07, 0.14)
 EVEN_GROUND = (0.06, 0.035)
@@ -54,7 +54,7 @@ def _mirrored(scene: Tensor, canvas: Box) -> Tensor:
     sources = edge - beyond.sign() * reach * (beyond.abs() / reach).log1p()
     depth = beyond.abs().amax(-1) / reach
     plain = sample(torch.cat([blur(usual, 1.0), strokes[..., None]], -1), grid.to_cells(sources))
-    share = torch.maximum(plain[..., 3] * ramp(depth, 0, 0.05), 0.4 * ramp(depth, 0.5, 2.5))
+    share = torch.maximum(plain[..., 3] * ramp(depth, 0, 0.15), 0.4 * ramp(depth, 1, 6))
     return torch.lerp(sample(scene, sources), plain[..., :3], share[..., None])
 
 

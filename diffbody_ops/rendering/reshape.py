@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from ..body.skeleton import Joint
 from ..core.box import Box
 from ..core.pixels import blur, centres, inside, ramp, resize, sample
 from ..core.raster import rasterise
@@ -14,6 +15,7 @@ from ..texture.cutout import Cutout
 from .drawing import WISPS_M, Drawing, movement, sources, working_grid
 from .shading import Painted
 
+HEAD_M = (0.2, 0.14)
 STRETCHED = (1.45, 1.9)  # from which stretch the texture starts to count as invented, and fully
 
 
@@ -30,7 +32,14 @@ def draw_reshaped(avatar: Avatar, paint: Painted) -> Drawing:
     values = drawn.interpolate(torch.cat([-motion, doubt[:, None], torch.ones(len(nodes), 1)], 1))
 
     distance_m = values[..., :2].norm(dim=-1) * cutout.grid.scale / cutout.cells_per_m
-    values[..., 2], doubt = ramp(distance_m, *WISPS_M[::-1]), values[..., 2].clone()
+    # Earrings and stray hairs come along however far, if the backdrop lets them be told from it.
+    places, plate = grid.to_px(centres(grid.size)), avatar.texture.plate
+    head = avatar.body.camera.project(avatar.body.bones.positions[Joint.HEAD])
+    on_head = ramp((places - head).norm(dim=-1) * cutout.grid.scale / cutout.cells_per_m, *HEAD_M)
+    wisps = ramp(distance_m, *WISPS_M[::-1]).maximum(
+        on_head * grid.take_from(plate.grid, plate.calm)
+    )
+    values[..., 2], doubt = wisps, values[..., 2].clone()
     colour, opacity = _carried(avatar, paint.cutout, resize(values, grid.box.size), grid.box)
     left = rasterise(
         grid.to_cells(nodes) / 4, depth, faces, (-(-grid.size[0] // 4), -(-grid.size[1] // 4))
@@ -39,7 +48,7 @@ def draw_reshaped(avatar: Avatar, paint: Painted) -> Drawing:
     moved = resize(left.interpolate(distance)[..., 0], grid.size)
     moved = torch.maximum(moved, values[..., :2].norm(dim=-1))
     moved = movement(torch.maximum(moved, 3 * blur(moved, 0.015 * cutout.cells_per_m)))
-    origins = cutout.grid.to_cells(grid.to_px(centres(grid.size)) + values[..., :2])
+    origins = cutout.grid.to_cells(places + values[..., :2])
     moved = torch.maximum(moved, sample(paint.changed, origins, 0))
     invented = doubt.maximum(sample(paint.invented, origins, 0)) * resize(opacity, grid.size)
     return Drawing(grid, colour, opacity, invented, moved)

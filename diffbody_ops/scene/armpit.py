@@ -52,7 +52,7 @@ def smoothly_joined(
     below = (shoulder.armpit - pivot) @ down + unit * (FLANK_M + torch.tensor([[0], [0.05]]))
     flank = _leaving(pivot + below * down - 0.09 * unit * outward, 0.19 * unit * outward, layers)
     if flank is not None:
-        seam = _Seam(flank, to_top.flip(0), outward, 0.1)
+        seam = _Seam(flank, to_top.flip(0), outward, 0.05)
         up, onward = _ways(seam, sheet, arm, ribbon, layers)
         amount = ramp((-up @ onward).clamp(-1, 1).acos().rad2deg(), *OPEN_DEGREES)
         amount = amount * (onward @ outward > 0)
@@ -125,7 +125,7 @@ def _onto_curve(
     cells = cells + pushed(cells) * ramp(ribbon.along_m, 0.01, -0.03)[:, None, None]
 
     share, outward = local(rim).unbind(-1)
-    push = (_at(wanted, share) - outward).clamp(-0.018 * unit, 0.04 * unit)
+    push = (_at(wanted, share) - outward).clamp(-seam.most_in_m * unit, 0.04 * unit)
     push = push * ramp(ribbon.along_m, -0.03, 0.01) * (torch.arange(len(push)) < row)
     spans = ramp(seam.columns.argsort().float(), 0.4 * len(seam.columns), len(seam.columns) - 2)
     cells = cells + amount * (smoothed(push, 1.0)[:, None] * spans)[..., None] * frame[1]

@@ -21,7 +21,7 @@ from .reshape import held_at_frame, shape_field
 # Up to this turn the trunk is the photo's own sheet, slid around an ellipse. Past it, the sheet's
 # far side would fold away, and it is closed into a solid.
 FAR_DEGREES = 48.0
-MOST_SLIDE = 0.31  # of the half width; at 0.5 the far rim has no width left
+MOST_SLIDE = 0.37  # of the half width; at 0.5 the far rim has no width left
 
 
 @dataclass(frozen=True, eq=False)

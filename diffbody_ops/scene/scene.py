@@ -144,6 +144,9 @@ def _with_shoulders(layers: Layers, bearings: list[Bearing], motion: Motion, pla
         within = ramp(shoulder.depth(places[near]) / shoulder.unit, -0.05, -0.015)
         swing, shares = swing_of(arm, bearing, motion, plain), torch.zeros(near.shape)
         shares[near] = within * shoulder.share(places[near]) * seam_holds(swing, shoulder)
+        sleeve = look_up(layers.pieces.piece, places) == ARM_PIECES[layers.arms.index(arm)]
+        outer = (places - shoulder.pivot) @ shoulder.outward > 0
+        shares *= (1.6 * blur((sleeve | outer).float(), 1.0)).clamp(max=1)  # a bust is no sleeve
         swung = bearing.joints[0] + turned(cells - bearing.joints[0], swing)
         cells = torch.lerp(cells, swung, shares[..., None])
     return Sheet(cells, plain.depth)

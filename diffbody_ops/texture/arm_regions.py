@@ -17,6 +17,7 @@ STATION_M = 0.01
 WIDEST_SLEEVE_M, FOREARM_M = 0.16, 0.045  # from the bone
 # A sleeve that lies against the trunk reaches about as far from its bone as on its free side.
 LOPSIDED, NARROWEST_M = 1.25, 0.06
+WATCH_M = 0.1  # an accessory further from the hand than this may be a scarf that lies on the arm
 HEM_M = 0.05  # how far along an arm a slanted hem runs beside skin
 FINGER_M = 0.075  # skin that reaches further from a hand's axis is a neck, a midriff or a leg
 
@@ -66,6 +67,8 @@ def mended(arm: Tensor, core: Tensor, items: Tensor, points: Tensor, unit: float
     skin = core & (items == Item.SKIN)
     near = torch.minimum(apart_m[2], apart_m[1] + 0.02) < FINGER_M
     own = own | (skin & ~joined_to(skin, ~near))
+    scarf = (items == Item.ACCESSORY) & (apart_m[2] > WATCH_M)
+    own &= ~joined_to(scarf, grow(scarf & core & ~own, -0.015 * unit))
     if own.any():
         station, aside_m = _stations(own, apart_m, points, unit)
         against = grow(core & ~own, 2)[own]

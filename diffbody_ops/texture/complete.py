@@ -14,7 +14,8 @@ FILL_CELLS_PER_M = 400  # a patch is then 2 cm wide: more than a weave, and less
 CONTEXT_M = 0.14  # how far from a hole its patches may lie
 SMALLEST_HOLE_M = 0.004  # in a shallower one, nobody misses the texture
 SHADING_M = 0.012  # broader changes of tone are the light's, and are carried on smoothly
-WEAVE = 2.5  # patches blur what is finer than this many of their cells, so it is copied whole
+WEAVE = 5.0  # patches blur what is finer than this many of their cells, so it is copied whole
+TINGED_M = 0.015
 ODD_COLOUR = 0.1
 
 
@@ -41,7 +42,9 @@ def completed(colour: Tensor, known: Tensor, items: Tensor, wanted: Tensor, unit
 def _from_itself(colour: Tensor, hole: Tensor, known: Tensor, item: int, unit: float) -> Tensor:
     colour, hole, known = colour.contiguous(), hole.contiguous(), known.contiguous()
     plain = usual_pixels(colour, known, unit)
-    tone = spread(colour, plain.float())
+    # Beside the hole, the cloth is shaded and tinged by what lay there.
+    afar = plain & ~grow(hole, TINGED_M * unit)
+    tone = spread(colour, (afar if afar.sum() > 0.4 * plain.sum() else plain).float())
     if not grow(hole, -SMALLEST_HOLE_M * unit - 1).any():
         return spread(colour, known.float())
     frame = Box.of_image(hole)

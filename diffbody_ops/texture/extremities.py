@@ -28,8 +28,9 @@ from .tips import Tip, mirror_image, seen_tip
 # A hand that shows less than this is partly in a pocket, a sleeve or behind something. One that
 # grips a thing is a fist, and has that thing to hide what it lacks.
 HAND_M2, HAND_M, FIST_M2, FIST_M = 0.0055, 0.115, 0.0028, 0.065
-BETTER_TWIN = 1.45
+BETTER_TWIN, FAR_DOUBT = 1.45, 0.7
 BENEATH = 0.14  # the share of a limb's width that must be missing for something to hide it
+NARROWEST_HAND_M = 0.042  # on average; seen edge-on, a hand is no hand in another pose
 THING_M2 = 0.002
 SAME_HUE = 0.07  # an arm that is further from the face in hue is inked, gloved or misread
 FOOT_M2 = 0.003
@@ -67,7 +68,11 @@ def arms_of(
     cloths = [_cloth_near(body, cutout, view, Joint.SPINE2) for view in views]
     ribbons = [ribbon_of(a, b, c, not own) for (a, b, own), c in zip(pairs, cloths, strict=True)]
     for side, (view, twin, own) in enumerate(pairs):
-        tip, tone, ribbon = seen[side], _wrist_colour(view), _better(ribbons, side, unit)
+        tip, tone, ribbon = (
+            seen[side],
+            _wrist_colour(view),
+            _better(ribbons, side, unit, shoulders[side].behind),
+        )
         # A hand on an arm that is mostly hidden is likely to be cut short too.
         own = own and (ribbon is ribbons[side] or holds[side])
         if not own and whole[1 - side] and not holds[1 - side]:
@@ -86,9 +91,10 @@ def arms_of(
     return arms
 
 
-def _better(pair: list[Ribbon], side: int, unit: float) -> Ribbon:
-    own, twin = pair[side], pair[1 - side]
-    return mirror_ribbon(twin, own, unit) if twin.shown > BETTER_TWIN * own.shown else own
+def _better(pair: list[Ribbon], side: int, unit: float, far: bool = False) -> Ribbon:
+    """A `far` limb is doubted, since the trunk's edge passes for a part of it."""
+    own, twin, needed = pair[side], pair[1 - side], BETTER_TWIN * (FAR_DOUBT if far else 1)
+    return mirror_ribbon(twin, own, unit) if twin.shown > needed * own.shown else own
 
 
 def legs_of(body: Body, cutout: Cutout, items: Tensor, limbs: Tensor) -> list[Extremity]:
@@ -167,6 +173,8 @@ def _is_whole(tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, h
     area_m2 = tip.area_m2 * float(bare.nan_to_num())
     if holds:
         return area_m2 > FIST_M2 and tip.length_m > FIST_M
+    if area_m2 < NARROWEST_HAND_M * tip.length_m:
+        return False
     marks = body.keypoints.points[ARMS[side][1]]
     if (marks[:, 2] > 0).sum() > 12:
         own = grow(pieces.piece == ARM_PIECES[side], 0.012 * cutout.cells_per_m)

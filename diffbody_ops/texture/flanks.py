@@ -91,7 +91,10 @@ def _edges(shown: Shown, tucks: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]
     edges, present = extents(cloth)
     body, inhabited = extents(bare & (cloth | cover))
     seen, body = torch.where(present, _OUTWARD * edges, -1e4), _OUTWARD * body
-    free = ~beyond(cover, edges, range(round(0.004 * unit) + 2)).any(2) & present
+    covered = beyond(cover, edges, range(round(0.004 * unit) + 2)).any(2)
+    free = ~covered & present
+    near = round(0.012 * unit)  # a finger tip's shadow and rim reach further than it does
+    free &= max_pool1d((~free & present).float(), 2 * near + 1, 1, near) == 0
     # A leg that a bag hides whole leaves the other leg's edge as the row's outermost.
     free &= (body - seen < 0.05 * unit) | ~inhabited
     used = present | inhabited
@@ -99,7 +102,7 @@ def _edges(shown: Shown, tucks: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]
     pool = 2 * round(NOTCH_M * unit / 2) + 1
     closed = -max_pool1d(-max_pool1d(seen, pool, 1, pool // 2), pool, 1, pool // 2)
     closed = torch.where(closed - seen > 0.012 * unit, closed - 0.008 * unit, seen)
-    closed = torch.where(tucks, closed + TUCK_M * unit, seen)
+    closed = torch.where(tucks, closed + TUCK_M * unit * covered, seen)
     toward = torch.maximum(
         seen.lerp(body, BODY_SHARE), body - BODY_DOUBT_M * unit * tucks * present
     )

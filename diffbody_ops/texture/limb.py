@@ -33,9 +33,9 @@ MOST_EASE_M = 0.1
 # A limb that is partly hidden is widened by this share before any of it is invented. The shadow
 # along what hid it then serves as the shade of its own edge.
 STRETCH = 0.3
-RIM_M, SHADOW_M = 0.002, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
+RIM_M, SHADOW_M = 0.003, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
 MOST_GAIN = 0.3  # the log of how much lighter than its twin a limb is taken to be
-FOLD_COSTS = 0.3  # a sleeve that the photo has folded keeps its creases
+FOLD_COSTS = 0.5  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 
 
@@ -214,7 +214,9 @@ def mirror_ribbon(twin: Ribbon, own: Ribbon, unit: float) -> Ribbon:
         ((one.layer.whole[..., :3] * real).sum(1) / real.sum(1).clamp_min(1) + 0.05).T.log()
         for one, real in ((own, ours), (twin, theirs))
     )
-    gain = smoothed((ours - theirs).clamp(-MOST_GAIN, MOST_GAIN) * rows, 0.07 * unit)
+    gain = smoothed(
+        (ours - theirs).mean(0).expand(3, -1).clamp(-MOST_GAIN, MOST_GAIN) * rows, 0.07 * unit
+    )
     gain = (gain / (smoothed(rows, 0.07 * unit) + 0.002)).exp().T[:, None]
     picture = (twin.layer.whole * pad(gain, (0, 1), value=1)).clamp_(max=1)
     layer = Layer(
@@ -282,8 +284,11 @@ def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
     full = fair_curves(targets, weights, max(EDGE_M * unit, 1.2), hems)
     full = full.mean(0) + outward * full.diff(dim=0).clamp_min(0.02 * unit) / 2
     to_end_m = view.lengths_m.sum() - view.along_m
-    inset = (hidden.clamp(min=0).clamp(max=STRETCH * usual) + RIM_M * unit * ~free) * in_view
-    narrow = full - outward * smoothed(inset, 0.025 * unit) * ramp(to_end_m, 0.02, 0.09)
+    touched = max_pool1d((~free).float(), 2 * round(0.02 * unit) + 1, 1, round(0.02 * unit))
+    inset = (
+        hidden.clamp(min=0).clamp(max=STRETCH * usual) + (RIM_M * unit + 2.5) * touched
+    ) * in_view
+    narrow = full - outward * smoothed(inset, 0.025 * unit) * ramp(to_end_m, 0.0, 0.06)
 
     apart = distance_to(~view.own & ~open_air & ~grow(open_air, 1.5))
     dropped = torch.where(missing > 0.008 * unit, SHADOW_M, RIM_M)[:, None] * unit + 1

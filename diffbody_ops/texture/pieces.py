@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 
 from ..body.skeleton import ARM_JOINTS, Joint
 from ..core.box import Box
-from ..core.pixels import centres, distance_to, grow, joined_to, look_up, pieces
+from ..core.pixels import centres, distance_to, grow, joined_to, look_up, pieces, unlike
 from ..fitting.body import Body
 from ..perception.hand_outline import outline_hand
 from ..perception.items import GARMENTS, Item, Limb, among, trait
@@ -25,6 +25,7 @@ from .cutout import Cutout
 
 DOUBT_CELLS = 3.5  # how far the parser's borders may be off, in its own cells
 RECUT_M, NEARBY_M = 0.028, 0.028  # an arm's border, by the colours that are this near
+BAG_RECUT_M = 0.05
 HAND_M = 0.17
 LEAST_HAND_M2, STRAY_FINGER_M = 0.003, 0.035
 SCRAP_M2, HEMMED_IN = 0.006, 0.4  # the second is a share of its outline
@@ -93,7 +94,16 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     piece[among(items, (Item.HAIR, Item.HAT))] = Piece.HAIR
     neck = cutout.project(body.bones.positions[Joint.NECK])
     carried = person & (items == Item.CARRIED)
-    carried = carried if held is None else person & (cutout.grid.take(held) > 0.5)
+    if held is None:
+        cloth, bags = person & among(items, GARMENTS) & (piece == Piece.CORE), thick(carried, unit)
+        lost = (
+            bags
+            & ~recut(bags, cloth, photo, BAG_RECUT_M * unit, BAG_RECUT_M * unit)
+            & grow(cloth, BAG_RECUT_M * unit)
+        )
+        items, carried = torch.where(lost, extended(items, cloth), items), carried & ~lost
+    else:
+        carried = person & (cutout.grid.take(held) > 0.5)
     piece[carried & ~thick(carried, unit)] = Piece.HAIR
     for thing in pieces(grow(carried, 0.045 * unit)) if carried.any() else ():
         holder = _holder(thing & carried, piece * person, arms, neck, unit)
@@ -123,6 +133,9 @@ def with_fine_hands(body: Body, cutout: Cutout, pieces: Pieces) -> Pieces:
             cuff_m = max(float(past_m[rough & (logits > 0)].quantile(0.05)), 0)
             zone = person & grow(rough, STRAY_FINGER_M * unit) & (past_m > cuff_m + 0.015)
             hand = zone & (logits > 0) & (piece != ARM_PIECES[arm == Piece.LEFT_ARM])
+            # SAM closes the gaps between fingers, in which the clothes behind them show.
+            around = grow(hand, 0.02 * unit) & ~grow(hand, 2) & person & (piece != arm)
+            hand &= unlike(cutout.colour, around, grow(hand, -2)) < 0.6
             lost = zone & (piece == arm) & ~hand & (past_m > cuff_m + 0.035)
             others, unsure = person & (piece != arm) & ~hand, unsure | lost
             items = torch.where(lost, extended(items, others), items)
@@ -181,7 +194,8 @@ def _holder(thing: Tensor, piece: Tensor, arms: Tensor, neck: Tensor, unit: floa
             if below and (middle[0] - point[0]).abs() < 0.12 * unit:
                 gap_m = min(gap_m, 0.6 * GRIP_M + 0.05 * float((middle - grip).norm()) / unit / 3)
         # A bag that rides higher than a hanging hand, on a strap or under the arm, is not in it.
-        rides = middle[1] < grip[1] - 0.13 * unit and tip[1] > elbow[1] + 0.2 * unit
+        rides = middle[1] < grip[1] - 0.13 * unit or box.bottom < grip[1] - 0.01 * unit
+        rides = rides and tip[1] > elbow[1] + 0.2 * unit
         strapped = box.y < neck[1] + 0.12 * unit and box.height > 0.4 * unit
         lower = distance_to_bones(own[None], torch.stack([elbow, tip])[None])[0, 0] < 0.08 * unit
         shown = lower.any() and look_up(apart, own[lower]).min() < HANDLE_M * unit * 0.6

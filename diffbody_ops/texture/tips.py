@@ -64,6 +64,7 @@ def seen_tip(points: Tensor, part: Part, cutout: Cutout, mask: Tensor) -> Tip:
     own = limb & (torch.minimum(lower, tip) < upper.clamp_min(0.04 * unit))
     own &= (past_m > -STUB_M) | (tip < lower)
     own = joined_to(own, tip < 0.04 * unit)
+    own &= joined_to(grow(own, 1), grow(own, -0.008 * unit))  # no finger tip floats
 
     others = (chart.alpha > 0.5) & ~limb
     opacity = chart.alpha * smooth_outline(

@@ -30,6 +30,7 @@ from .layer import Chart, seen_shares, smooth_outline
 from .shoulder import Shoulder
 
 ODD_RIM_M = 0.018  # this near to an arm, an odd colour is a gap, a deep shadow or the arm's
+BAG_REACH_M = 0.14
 CHINK_M = 0.02
 SLIVER_M = 0.008  # half the width of what is a rim of an arm, and no part of the trunk
 SHADOW_M = 0.035  # how far beside what lay on it the trunk is lightened
@@ -84,7 +85,7 @@ def trunk_pictures(
     opacity = torch.maximum(
         opacity, chart.alpha * ramp(joints, -0.7, 0.7) * ~grow(view.hair & ~view.bare, 1)
     )
-    whole_bags = _whole_bags(bags, cover, unit)
+    whole_bags = _whole_bags(bags, cover, cloth, unit)
     if whole_bags.any():
         opacity = torch.maximum(opacity, filled * smooth_outline(grow(whole_bags, 1), 0.002 * unit))
 
@@ -102,9 +103,9 @@ def trunk_pictures(
     known = (cloth | bags) & (apart > rim + 1) & ~grow(view.hair & ~head, 0.004 * unit)
     for item in view.items[known & (apart < ODD_RIM_M * unit)].unique().tolist():
         own_item = known & (view.items == item)
-        box = Box.of_mask(own_item & (apart < ODD_RIM_M * unit)).slices
+        box = (Box.of_mask(own_item & (apart < 2 * ODD_RIM_M * unit))).slices
         odd = own_item[box] & ~usual_pixels(chart.colour[box], own_item[box], unit)
-        known[box] &= ~odd | (apart[box] > ODD_RIM_M * unit) | (item not in GARMENTS)
+        known[box] &= ~odd | joined_to(odd, apart[box] > ODD_RIM_M * unit) | (item not in GARMENTS)
     sources = known & (chart.alpha > 0.9) & (joints < 0)
     items = _items_behind(
         view, sources | (shared & (rows < armpit_row - 0.06 * unit)), head, whole_bags
@@ -157,12 +158,15 @@ def _leg_gap(view: TrunkView, seen: Shown) -> Tensor:
     return 1 - (1 - legs) * between * (below * smoothed(parting, 2))[:, None]
 
 
-def _whole_bags(bags: Tensor, cover: Tensor, unit: float) -> Tensor:
-    """A bag that is worn on the body is convex behind the arm that lies on it."""
+def _whole_bags(bags: Tensor, cover: Tensor, cloth: Tensor, unit: float) -> Tensor:
+    """Behind the arm that lies on it, a worn bag is convex, and reaches to the trunk."""
     whole, size = bags.clone(), Box.of_image(bags).size
     for bag in pieces(grow(bags, 0.05 * unit)) if bags.any() else ():
-        hull = polygon(centres(size)[thick(bag & bags, unit)], size)
-        whole |= cover & hull & grow(bags, 0.08 * unit)
+        body = thick(bag & bags, unit)
+        rows = body.any(1, keepdim=True)
+        beside = cloth & rows & grow(cover, 2) & grow(body, BAG_REACH_M * unit)
+        hull = polygon(centres(size)[body | beside], size)
+        whole |= cover & hull & grow(body, BAG_REACH_M * unit)
     return whole
 
 
@@ -170,7 +174,7 @@ def _items_behind(view: TrunkView, known: Tensor, head: Tensor, bags: Tensor) ->
     """Hems run on."""
     # A scrap of an item is more likely a piece of what lay here than of what lay beneath.
     broad = grow(known & ~borders(view.items), -0.008 * view.unit)
-    spreading = broad & among(view.items, (*GARMENTS, Item.SHOES, Item.SKIN))
+    spreading = broad & among(view.items, (*GARMENTS, Item.SHOES, Item.SKIN, Item.ACCESSORY))
     spreading = joined_to(spreading, grow(spreading, -0.008 * view.unit)) | (known & head)
     items = extended(view.items, spreading if spreading.any() else known, 3)
     return torch.where(known, view.items, items.masked_fill(bags, Item.CARRIED))
