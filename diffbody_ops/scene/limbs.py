@@ -316,9 +316,11 @@ def placed_thing(
         grip = solid[solid[:, 1] < solid[:, 1].min() + 0.03 * unit].mean(0)
     in_hand = ramp((solid.mean(0) - grip).norm() / unit, 0.13, 0.07)
     offsets = (places - grip) * torch.tensor([-1 if motion.facing < 0 else 1, 1])
-    held_at = hand.grip.lerp(
-        bearing.joints[2] + turned(grip - wrist, hand.turn), 1.0 - max(bearing.changed, motion.far)
-    )
+    along = ((grip if in_hand > 0 else solid.mean(0)) - elbow) @ (wrist - elbow)
+    along = (along / (wrist - elbow).square().sum().clamp_min(1)).clamp(0, 1)
+    hook = bearing.joints[1].lerp(bearing.joints[2], along)
+    held_at = hook + turned(grip - elbow.lerp(wrist, along), hand.turn * in_hand)
+    held_at = held_at.lerp(hand.grip, float(max(bearing.changed, motion.far)))
     cells = held_at + turned(offsets, hand.turn * in_hand * (motion.facing > 0))
     on_trunk = layers.form.lattice.follow(sheet.cells, places)
     parted = (

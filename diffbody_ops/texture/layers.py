@@ -25,6 +25,7 @@ from ..core.pixels import (
 from ..core.raster import rasterise
 from ..fitting.body import Body
 from ..perception.items import Item, among, trait
+from ..perception.parser import distance_to_bones
 from ..perception.snapping import extended
 from ..perception.straps import thick
 from .back import back_of
@@ -151,11 +152,16 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     legs = frame.to_texels(joints[torch.tensor(LEG_JOINTS)].mean(0))
     beneath = torch.stack([_hidden_stretches(arm, frame) for arm in arms]).any(0)
     items, hidden = chart.take(pieces.items), in_front & bare
+    lower = torch.stack([pieces.arms[:, 1:3].mean(1), pieces.arms[:, 3]], 1)
+    forearms = among(piece, ARM_PIECES) & (
+        distance_to_bones(chart.places, lower).amin(0) < 0.065 * unit
+    )
     view = TrunkView(
         chart,
         items,
         ~taken,
         chart.take(pieces.unsure),
+        forearms,
         own_hair,
         hidden,
         beneath,

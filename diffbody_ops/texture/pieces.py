@@ -25,7 +25,7 @@ from .cutout import Cutout
 
 DOUBT_CELLS = 3.5  # how far the parser's borders may be off, in its own cells
 RECUT_M, NEARBY_M = 0.028, 0.028  # an arm's border, by the colours that are this near
-BAG_RECUT_M = 0.05
+BAG_RECUT_M, SAME_COLOUR = 0.05, 0.1
 HAND_M = 0.17
 LEAST_HAND_M2, STRAY_FINGER_M = 0.003, 0.035
 SCRAP_M2, HEMMED_IN = 0.006, 0.4  # the second is a share of its outline
@@ -95,12 +95,8 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     neck = cutout.project(body.bones.positions[Joint.NECK])
     carried = person & (items == Item.CARRIED)
     if held is None:
-        cloth, bags = person & among(items, GARMENTS) & (piece == Piece.CORE), thick(carried, unit)
-        lost = (
-            bags
-            & ~recut(bags, cloth, photo, BAG_RECUT_M * unit, BAG_RECUT_M * unit)
-            & grow(cloth, BAG_RECUT_M * unit)
-        )
+        cloth = person & among(items, GARMENTS) & (piece == Piece.CORE)
+        lost = _cloth_in(carried, cloth, photo, unit)
         items, carried = torch.where(lost, extended(items, cloth), items), carried & ~lost
     else:
         carried = person & (cutout.grid.take(held) > 0.5)
@@ -162,6 +158,20 @@ def _arm_points(body: Body, cutout: Cutout) -> Tensor:
             arm[2], onward = marks[0], marks[5:].mean(0) - marks[0]
         tips.append(arm[2] + HAND_M * cutout.cells_per_m * normalize(onward, dim=0))
     return torch.cat([points, torch.stack(tips)[:, None]], 1)
+
+
+def _cloth_in(carried: Tensor, cloth: Tensor, photo: Tensor, unit: float) -> Tensor:
+    """The parts of the bool `carried` things that have the colours of the clothes beside them."""
+    bags, reach = thick(carried, unit), BAG_RECUT_M * unit
+    if not carried.any() or not cloth.any():
+        return torch.zeros_like(carried)
+    beside, lost = cloth & grow(carried, 2 * reach), bags & ~recut(bags, cloth, photo, reach, reach)
+    lost |= carried & ~bags & (unlike(photo, beside, bags) > 0.6)
+    for thing in pieces(carried):
+        around = cloth & grow(thing, reach)
+        if thing.sum() < 2 * SCRAP_M2 * unit**2 and around.any():
+            lost |= thing & ((photo[thing].mean(0) - photo[around].mean(0)).norm() < SAME_COLOUR)
+    return lost & grow(cloth, 2 * reach)
 
 
 def _gather_scraps(piece: Tensor, items: Tensor, person: Tensor, unit: float) -> None:

@@ -45,6 +45,7 @@ class TrunkView:
     items: Tensor
     own: Tensor  # all that no other layer draws
     unsure: Tensor  # the part of that which may belong to a hand
+    forearms: Tensor  # with the hands
     hair: Tensor
     hidden: Tensor  # where someone else stands in front
     beneath: Tensor  # arms that pass behind the trunk
@@ -68,7 +69,7 @@ def trunk_pictures(
     cloth &= grow(grow(cloth, -SLIVER_M * unit), SLIVER_M * unit + 1) | ~grow(cover, 0.025 * unit)
     cloth = joined_to(cloth, grow(cloth, -0.015 * unit) & grow(view.bare, 0.03 * unit))
     joints = torch.stack([_region(one, chart) for one in shoulders]).amax(0)
-    shared = (joints > 0) & person & ~view.hair & (view.items != Item.CARRIED)
+    shared = (joints > 0) & person & ~view.hair & ~view.forearms & (view.items != Item.CARRIED)
 
     armpit_row = Box.of_mask(joints > 0).bottom - 0.05 * unit
     filled = torch.maximum(chart.alpha, view.hidden.float())
