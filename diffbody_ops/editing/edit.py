@@ -37,13 +37,13 @@ from .shape import ShapeEdit, solve_shape
 from .transfer import markers, placed, untwisted, without_noise
 
 REAL_FACE = 0.5  # the `face_strength` at which a face changes as real ones do
-LAG, MOST_LAG = 0.35, 25.0  # as a share of the turn, and in degrees
-
+MOST_LAG = 25.0  # degrees
+# The share of a turn by which each joint lags behind it.
 _LAGGING = {
-    Joint.NECK: 0.4,
-    Joint.HEAD: 1.0,
-    **dict.fromkeys((joint for leg in LEG_JOINTS for joint in leg[:2]), 1.2),
-    **dict.fromkeys((*ANKLES, Joint.LEFT_FOOT, Joint.RIGHT_FOOT), 1.5),
+    Joint.NECK: 0.14,
+    Joint.HEAD: 0.35,
+    **dict.fromkeys((joint for leg in LEG_JOINTS for joint in leg[:2]), 0.65),
+    **dict.fromkeys((*ANKLES, Joint.LEFT_FOOT, Joint.RIGHT_FOOT), 0.8),
 }
 
 
@@ -169,13 +169,13 @@ def _turned(avatar: Avatar, degrees: float) -> Avatar:
     if degrees == 0:
         return avatar
     total = (avatar.turn_degrees + degrees + 180) % 360 - 180
-    lag = _lag(total) - _lag(avatar.turn_degrees)
     angles = torch.full((len(Joint),), float(degrees))
-    angles[list(_LAGGING)] -= torch.tensor(list(_LAGGING.values())) * lag
+    for joint, share in _LAGGING.items():
+        angles[joint] -= _lag(total, share) - _lag(avatar.turn_degrees, share)
     turns = roma.rotvec_to_rotmat(angles.deg2rad()[:, None] * torch.tensor([0.0, -1, 0]))
     pose = from_orientations(turns @ orientations_of(avatar.pose.rotations), avatar.pose.position)
     return replace(avatar, pose=pose, turn_degrees=total)
 
 
-def _lag(degrees: float) -> float:
-    return math.copysign(min(LAG * abs(degrees), MOST_LAG, (180 - abs(degrees)) / 3), degrees)
+def _lag(degrees: float, share: float) -> float:
+    return math.copysign(min(share * abs(degrees), MOST_LAG, (180 - abs(degrees)) / 3), degrees)

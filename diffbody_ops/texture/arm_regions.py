@@ -17,6 +17,7 @@ STATION_M = 0.01
 WIDEST_SLEEVE_M, FOREARM_M = 0.16, 0.045  # from the bone
 # A sleeve that lies against the trunk reaches about as far from its bone as on its free side.
 LOPSIDED, NARROWEST_M = 1.25, 0.06
+COAT_FRONT_M = 0.045
 WATCH_M = 0.1  # an accessory further from the hand than this may be a scarf that lies on the arm
 HEM_M = 0.05  # how far along an arm a slanted hem runs beside skin
 FINGER_M = 0.075  # skin that reaches further from a hand's axis is a neck, a midriff or a leg
@@ -48,6 +49,20 @@ def lost_stretch(arm: Tensor, core: Tensor, items: Tensor, points: Tensor, unit:
         return torch.zeros_like(arm)
     apart = distance_to_bones(centres(Box.of_image(arm).size), lost[[0, -1]][None])[0]
     return (apart < FOREARM_M * unit) & core & trait(items, "on_arms")
+
+
+def coat_front(arm: Tensor, core: Tensor, items: Tensor, points: Tensor, unit: float) -> Tensor:
+    """Between a coat's hanging sleeve and the top beneath it, there is always some of its front."""
+    sleeve, beneath = arm & (items == Item.COAT), core & among(items, (Item.TOP, Item.DRESS))
+    ways = normalize(points[:3].diff(dim=0), dim=1)
+    along_m = (centres(Box.of_image(arm).size) - points[0]) @ ways[0] / unit
+    upper_m = float((points[1] - points[0]).norm()) / unit
+    touching = sleeve & grow(beneath, 2) & (along_m > 0.05) & (along_m < upper_m)
+    if ways[0, 1] < 0.85 or touching.any(1).sum() < 0.4 * upper_m * unit:
+        return torch.zeros_like(arm)
+    hangs = along_m < upper_m * (2 if ways[0] @ ways[1] > 0.85 else 1)
+    inner, outer = distance_to(beneath), distance_to(~arm & ~core)
+    return sleeve & hangs & (inner < COAT_FRONT_M * unit) & (inner < 1.3 * outer)
 
 
 def mended(arm: Tensor, core: Tensor, items: Tensor, points: Tensor, unit: float) -> Tensor:

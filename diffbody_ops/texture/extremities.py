@@ -71,7 +71,7 @@ def arms_of(
         tip, tone, ribbon = (
             seen[side],
             _wrist_colour(view),
-            _better(ribbons, side, unit, shoulders[side].behind),
+            _better(ribbons, side, unit, shoulders[side].behind and shoulders[side].sleeved),
         )
         # A hand on an arm that is mostly hidden is likely to be cut short too.
         own = own and (ribbon is ribbons[side] or holds[side])
@@ -92,7 +92,7 @@ def arms_of(
 
 
 def _better(pair: list[Ribbon], side: int, unit: float, far: bool = False) -> Ribbon:
-    """A `far` limb is doubted, since the trunk's edge passes for a part of it."""
+    """A `far` sleeve is doubted, since the trunk's edge passes for a part of it."""
     own, twin, needed = pair[side], pair[1 - side], BETTER_TWIN * (FAR_DOUBT if far else 1)
     return mirror_ribbon(twin, own, unit) if twin.shown > needed * own.shown else own
 

@@ -211,6 +211,8 @@ def _against(
     lower = rows[ribbon.along_m > ribbon.lengths_m[0]].mean() > 0.08 or lying(hand).sum() > 20
     holds_there = thing is not None and lying(thing).sum() > 40
     touching = ramp(look_up(depth_m, frame.to_texels(ribbon.joints)), *TOUCHING_M)
+    fingers = ribbon.joints[2] + 0.08 * unit * normalize(ribbon.joints.diff(dim=0)[1], dim=0)
+    touching[2] = touching[2].maximum(ramp(look_up(depth_m, frame.to_texels(fingers)), -0.02, 0))
     touching[1] *= touching[2] * ramp(
         look_up(depth_m, frame.to_texels(ribbon.joints[1])), -0.02, 0.02
     )

@@ -34,7 +34,7 @@ MOST_EASE_M = 0.1
 # along what hid it then serves as the shade of its own edge.
 STRETCH = 0.3
 RIM_M, SHADOW_M = 0.003, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
-MOST_GAIN = 0.3  # the log of how much lighter than its twin a limb is taken to be
+MOST_GAIN = 0.12  # the log of how much lighter than its twin a limb is taken to be
 FOLD_COSTS = 0.5  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 

@@ -20,7 +20,7 @@ from ..perception.parser import distance_to_bones
 from ..perception.recut import recut
 from ..perception.snapping import extended, snapped
 from ..perception.straps import thick
-from .arm_regions import lost_stretch, mended, outer_sleeve
+from .arm_regions import coat_front, lost_stretch, mended, outer_sleeve
 from .cutout import Cutout
 
 DOUBT_CELLS = 3.5  # how far the parser's borders may be off, in its own cells
@@ -83,6 +83,8 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
         own = person & (piece == arm)
         own |= core & outer_sleeve(items, points, arms[1 - side, 0], unit) & own.any()
         own |= lost_stretch(own, core, items, points, unit)
+        front = coat_front(own, core, items, points, unit)
+        own, core = own & ~front, core | front
         cut = recut(own, ~own, photo, RECUT_M * unit, NEARBY_M * unit) & person
         cut &= own | (items != Item.CARRIED)
         cut |= own & rim & grow(cut, 2.5)  # there the matte has the say

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from diffbody_ops.core.box import Box
 from diffbody_ops.core.pixels import centres, grow
 from diffbody_ops.perception.items import Item
+from diffbody_ops.texture.arm_regions import coat_front
 from diffbody_ops.texture.complete import completed
 from diffbody_ops.texture.flanks import Shown, flanks_of, legs_apart
 from diffbody_ops.texture.letterbox import inside_bars
@@ -39,6 +40,16 @@ def test_a_flank_runs_on_behind_an_arm_but_not_in_front_of_one():
     assert (right_edge_m(in_front) - HALF_WIDTH[:, 0])[rows].abs().mean() < 0.008
     behind = ~TRUNK & (X > 0) & (X < 0.25)
     assert (right_edge_m(behind, behind) - HALF_WIDTH[:, 0])[rows].abs().mean() < 0.004
+
+
+def test_the_front_of_an_open_coat_does_not_leave_with_its_sleeve():
+    coat, top = (X > 0.1) & (X < 0.24), X.abs() <= 0.1
+    items = (Item.COAT * coat + Item.TOP * top).byte()
+    points = torch.tensor([[0.49, y] for y in (0.05, 0.33, 0.58, 0.75)]) * UNIT
+    front = coat_front(coat, top, items, points, UNIT)
+    assert front[coat & (X < 0.13) & (Y < 0.55)].all()
+    assert not front[X > 0.16].any()
+    assert not coat_front(coat, top, items.masked_fill(top, Item.COAT), points, UNIT).any()
 
 
 def test_two_legs_stay_two_behind_a_bag():
