@@ -14,7 +14,7 @@ Turns = dict[Joint, Tensor]
 
 _X = torch.tensor([1.0, 0.0, 0.0])
 # The collar bone's lift in degrees, for an arm that hangs, lies level and points straight up.
-_COLLAR_LIFT = (-5.0, 6.0, 32.0)
+_COLLAR_LIFT = (-5.0, 6.0, 30.0)
 # Degrees at the three joints of a hand at rest. The curl grows toward the little finger.
 _RESTING_CURL = {
     Joint.LEFT_INDEX1: (14, 22, 10),
