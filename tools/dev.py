@@ -28,7 +28,8 @@ def test(pytest_arguments: list[str]) -> int:
         _module("ruff", "check", "."),
         _module("ruff", "format", "--check", "."),
         _check_types(),
-        _module("pytest", *pytest_arguments),
+        # Two torch processes starve each other unless each keeps to one thread.
+        _module("pytest", "-n", "2", "--dist", "loadfile", *pytest_arguments, OMP_NUM_THREADS="1"),
     ]
     return int(any(checks))
 

@@ -85,7 +85,7 @@ def main(host: Host) -> None:
         (caption, edited(host, **edit)["image"])
         for caption, edit in (
             ("-12 kg", {"add_kg": -12}),
-            ("+30 kg", {"add_kg": 30}),
+            ("+45 kg", {"add_kg": 45}),
             ("+12 cm", {"add_cm": 12}),
         )
     )

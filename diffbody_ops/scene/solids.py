@@ -17,6 +17,7 @@ from .motion import trunk_surface
 from .placed import BEFORE_TRUNK, Placed
 from .scene import Scene
 
+SOLE_M, LOW_CAMERA_M, MOST_NEARER = 0.01, 0.3, 0.92
 PUSH_STEP_M = 0.02  # of the map that says how far a limb must come forward
 
 
@@ -49,7 +50,16 @@ def surfaces_of(scene: Scene) -> list[Surface]:
             faces = solid.faces.flip(1) if mirrored else solid.faces
             parts = placed.layer.parts[solid.vertices]
             surfaces.append(Surface(placed, solid, points, faces, parts))
-    return surfaces
+    avatar = scene.motion.avatar
+    floor_m = float(avatar.body.model.vertices(avatar.shape, avatar.pose)[:, 1].max()) + SOLE_M
+    return [replace(one, points=_above(one.points, floor_m)) for one in surfaces]
+
+
+def _above(points: Tensor, floor_m: float) -> Tensor:
+    """Toes look lower for being nearer, so they slide along their rays onto the floor."""
+    if floor_m < LOW_CAMERA_M:
+        return points
+    return points * (floor_m / points[:, 1:2].clamp_min(floor_m)).clamp_min(MOST_NEARER)
 
 
 def _whole_layers(placed: list[Placed], without: Layer) -> list[Placed]:
