@@ -44,9 +44,6 @@ LARGE = {
 }
 # Faults that are known and not yet mended, by the test's id. Delete a line once it passes.
 KNOWN = {
-    "test_a_slight_edit_does_no_damage[runner-turn]": "some 550 pixels get foreign colours",
-    "test_a_slight_edit_does_no_damage[runner-pose]": "some 700 pixels get foreign colours",
-    "test_the_figure_stays_in_one_piece[standing-arms]": "a hand comes off its sleeve",
     "test_what_was_not_named_does_not_move[hood-weight]": "the face changes at a strength of 0",
 }
 
