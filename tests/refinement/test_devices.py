@@ -55,7 +55,7 @@ WORK = {
     "face": ({"work": face_refiner(**EXACT, keep_if_no_better=False)}, 3),
     "lora": (trained(JUDGED | {"preset": "paper", "iterations": 2}), 3),
     "full": (trained(method="full"), 8),
-    "hooks": (HOOKED | trained(clip=["hooked", 0]), 3),
+    "hooks": (HOOKED | trained(clip=["hooked", 0]), 5),
     "flux": (models("flux") | trained(), 3),
 }
 # Each host's flag, the real device whose share of the work it is given, and that work.

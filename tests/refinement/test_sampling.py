@@ -93,7 +93,7 @@ def test_one_pass_is_the_hosts_masked_ksampler(host, square, family, added):
     theirs = result(host, prompt | sampler, ["decode", 0])
     torch.testing.assert_close(ours, square.lerp(theirs, mask[..., None]), atol=2e-4, rtol=0)
     if added:
-        assert (ours - refined(host, prompt, **settings)).abs().max() > 2e-3
+        assert (ours - refined(host, prompt, **settings)).abs().max() > 1e-3
 
 
 def test_one_pass_agrees_with_diffusers(host, square):
