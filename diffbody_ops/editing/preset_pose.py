@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 
 from ..body.model import CHAINS, orientations_of
 from ..body.posing import STANDING, collar_lift
-from ..body.skeleton import ARM_JOINTS, FACING_CAMERA, LEG_JOINTS, Joint, Pose, mirrored
+from ..body.skeleton import ARM_JOINTS, COLLARS, FACING_CAMERA, LEG_JOINTS, Joint, Pose, mirrored
 from ..body.stance import shortest_turn
 from ..core.pixels import ramp
 from .limbs import BELOW_HIPS, from_orientations
@@ -23,7 +23,6 @@ MOST_NECK_TURN = math.radians(60)
 MOST_ARM_YAW = math.radians(35)
 STANDING_DEGREES = 30.0  # someone whose thighs and shins are this near the vertical stands
 LEANING = (0.75, 0.9)  # as the cosine of the chest's lean rises past these, arms go by the vertical
-_COLLARS = [Joint.LEFT_COLLAR, Joint.RIGHT_COLLAR]
 _UP = torch.tensor([0.0, -1, 0])
 
 
@@ -42,7 +41,7 @@ def in_preset(name: str, mirror: bool, now: Pose, upper_body_only: bool) -> Pose
         orientations[BELOW_HIPS] = upright @ wanted[BELOW_HIPS]
         orientations[Joint.PELVIS] = was[Joint.PELVIS] if stands else upright
     frame = spreading_frame(was[Joint.SPINE3])
-    for collar, (shoulder, _, _), side in zip(_COLLARS, ARM_JOINTS, (1, -1), strict=True):
+    for collar, (shoulder, _, _), side in zip(COLLARS, ARM_JOINTS, (1, -1), strict=True):
         arm = CHAINS[:, shoulder].bool()
         if not torch.allclose(preset[arm], STANDING[arm], atol=1e-4):
             orientations[arm] = frame @ wanted[arm]

@@ -10,13 +10,13 @@ from scipy.interpolate import RBFInterpolator
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.skeleton import ARM_JOINTS, Part
+from ..body.skeleton import ARM_JOINTS, COLLARS, Part
 from ..core.pixels import Grid, blur, depth_in, ramp, sample, spread
 from ..core.raster import rasterise
 from ..perception.items import Item
 from ..perception.keypoints import FACE
 from ..texture.avatar import Avatar
-from ..texture.form import COLLARS, bare_faces
+from ..texture.form import bare_faces
 from ..texture.pieces import Piece
 
 CELLS_PER_M = 100

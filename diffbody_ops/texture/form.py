@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample, normalize, pad
 
 from ..body.model import CHAINS
-from ..body.skeleton import ARM_JOINTS, BODY_JOINTS, LEG_JOINTS, Joint, Part
+from ..body.skeleton import ARM_JOINTS, BODY_JOINTS, COLLARS, LEG_JOINTS, Joint, Part
 from ..core.pixels import blur, centres, distance_to, ramp, spread
 from ..core.raster import rasterise
 from ..fitting.body import Body
@@ -28,7 +28,6 @@ BLEND_M = 0.03  # cloth follows the bones more smoothly than skin does
 ROUNDNESS = {Part.HEAD: 1.2, Part.NECK: 0.9, Part.TORSO: 0.72}
 ROUND_LIMB = 0.85
 SKIRT_FOLLOWS = 0.75  # how much of the thighs' motion a hem has
-COLLARS = [Joint.LEFT_COLLAR, Joint.RIGHT_COLLAR]
 
 
 @dataclass(frozen=True, eq=False)

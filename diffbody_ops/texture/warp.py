@@ -23,7 +23,7 @@ from ..fitting.surface import ARMS, FEET, HANDS, LEGS, factorised, laplacian, su
 from ..perception.items import Item, among
 from .cutout import Cutout
 from .lattice import Lattice, lattice_over
-from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
+from .pieces import ARM_PIECES, HELD_PIECES, Pieces
 from .plate import Plate
 
 STEP_M = 0.012
@@ -44,7 +44,6 @@ class Warp:
     lattice: Lattice  # in the cutout's cells
     depth: Tensor  # (N,) cells inside the person: where the sheet folds, the deeper node is on top
     anchors: Tensor  # (N, NEIGHBOURS) the body's vertices under each node
-    trunk: Tensor  # (N,) bool: on the trunk or the legs
     _weights: Tensor
     _solver: SuperLU
 
@@ -93,8 +92,7 @@ def build_warp(body: Body, cutout: Cutout, pieces: Pieces, plate: Plate) -> Warp
         lattice.index, look_up(alpha, nodes) > 0.5
     )
     system = system + GRIP_STIFFNESS * laplacian(edges[rigid[edges].all(1)], count)
-    trunk = (piece == Piece.CORE) & (items != Item.CARRIED)
-    return Warp(lattice, depth, anchors, trunk, weights, factorised(system))
+    return Warp(lattice, depth, anchors, weights, factorised(system))
 
 
 def _hangs(items: Tensor) -> Tensor:
