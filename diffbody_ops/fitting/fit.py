@@ -11,20 +11,22 @@ from torch import Tensor
 from ..body.baked import load_anny
 from ..body.facts import Facts, calibrated
 from ..body.model import BodyModel
+from ..body.skeleton import Pose
 from ..core.box import Box
 from ..core.camera import Camera
 from ..core.weights import Models
+from ..perception.keypoints import Keypoints
 from ..perception.observe import Evidence, Observation, observe
 from .body import Body
-from .landmarks import balance_term, body_spreads, first_estimate, landmark_term, with_fingers
+from .landmarks import balance_term, body_terms, first_estimate, with_fingers
 from .priors import usual_angles, usual_shape
 from .silhouette import Target, silhouette_term
-from .solver import solve
+from .solver import Estimate, Term, solve
 
 __all__ = ["STEPS", "Evidence", "FitSettings", "fit_body", "fit_observation"]
 
-SHAPE_ROUNDS, OUTLINE_ROUNDS = 4, 6  # the rest only centre the limbs in their clothes
-STEPS = 4 + OUTLINE_ROUNDS  # the calls of `step` in one fit
+SHAPE_ROUNDS, CENTRING_ROUNDS = 4, 2  # each finds the outline anew
+STEPS = 4 + SHAPE_ROUNDS + CENTRING_ROUNDS  # the calls of `step` in one fit
 
 
 @dataclass(frozen=True)
@@ -52,20 +54,32 @@ def fit_observation(
     model, person = settings.model or load_anny(), observation.keypoints
     camera = Camera.for_size(Box.of_image(image).size)
     target = Target.of(observation.outline, camera)
-    terms = [usual_angles(), balance_term(model, person)]
     average = calibrated(model, torch.zeros(model.shape_count), settings.facts)
-    estimate = first_estimate(model, average, person, camera, terms)
-    terms.append(landmark_term(model, person, camera, body_spreads()))
+    likely = [usual_angles(), balance_term(model, person)]
+    estimate = first_estimate(model, average, person, camera, likely)
+    terms = body_terms(model, person, camera)
     build = usual_shape(settings.facts, observation.outline.maleness)
     estimate, _ = solve(replace(estimate, shape_free=True), [*terms, build], 8)
     estimate = with_fingers(estimate, person, camera)
     step()
-    for round_ in range(OUTLINE_ROUNDS):
-        centring = round_ >= SHAPE_ROUNDS
-        estimate = replace(estimate, shape_free=not centring)
-        outline = silhouette_term(estimate, target, centring=centring)
-        estimate, _ = solve(estimate, [*terms, *([] if centring else [build]), outline], 3)
+    for _ in range(SHAPE_ROUNDS):
+        estimate, _ = solve(estimate, [*terms, build, silhouette_term(estimate, target)], 3)
         step()
-    estimate = with_fingers(estimate, person, camera)
+    pose = posed_in_outline(estimate, terms, target, person, step)
     shape = calibrated(model, estimate.shape, settings.facts)
-    return Body(image, camera, model, shape, estimate.pose, observation, settings.facts)
+    return Body(image, camera, model, shape, pose, observation, settings.facts)
+
+
+def posed_in_outline(
+    estimate: Estimate,
+    terms: list[Term],
+    target: Target,
+    person: Keypoints,
+    step: Callable[[], None] = lambda: None,
+) -> Pose:
+    """The last of a fit: the shape stays, the limbs are centred in their clothes, fingers bend."""
+    estimate = replace(estimate, shape_free=False)
+    for _ in range(CENTRING_ROUNDS):
+        estimate, _ = solve(estimate, [*terms, silhouette_term(estimate, target, centring=True)], 3)
+        step()
+    return with_fingers(estimate, person, target.camera).pose

@@ -112,6 +112,12 @@ def balance_term(model: BodyModel, person: Keypoints) -> Term:
     return upright(model, standing, float(ramp(lift_m, 0.2, 0.08)))
 
 
+def body_terms(model: BodyModel, person: Keypoints, camera: Camera) -> list[Term]:
+    """All that the keypoints say about a pose, without the fingers."""
+    on_points = landmark_term(model, person, camera, body_spreads())
+    return [usual_angles(), balance_term(model, person), on_points]
+
+
 def first_estimate(
     model: BodyModel, shape: Tensor, person: Keypoints, camera: Camera, terms: list[Term]
 ) -> Estimate:

@@ -124,19 +124,20 @@ def robust(residuals: Tensor, jacobian: Tensor, knee: float | Tensor) -> tuple[T
     return (residuals * shrink[:, None]).flatten(), (jacobian * slope[:, None, None]).flatten(0, 1)
 
 
+def normal_equations(estimate: Estimate, terms: Sequence[Term]) -> tuple[float, Tensor, Tensor]:
+    """The sum of squared residuals, with half its Gauss-Newton Hessian and half its gradient."""
+    residuals, jacobian = map(torch.cat, zip(*(term(estimate) for term in terms), strict=True))
+    return float(residuals.square().sum()), jacobian.T @ jacobian, jacobian.T @ residuals
+
+
 def solve(start: Estimate, terms: Sequence[Term], steps: int) -> tuple[Estimate, float]:
     """The estimate after at most `steps` steps, and its sum of squared residuals."""
-
-    def linearised(estimate: Estimate) -> tuple[float, Tensor, Tensor]:
-        residuals, jacobian = map(torch.cat, zip(*(term(estimate) for term in terms), strict=True))
-        return float(residuals.square().sum()), jacobian.T @ jacobian, jacobian.T @ residuals
-
     best, damping = start, 10.0
-    cost, hessian, gradient = linearised(best)
+    cost, hessian, gradient = normal_equations(best, terms)
     for _ in range(steps):
         damped = hessian + torch.diag(damping + 1e-5 * damping * hessian.diagonal())
         trial = best.stepped(-torch.linalg.solve(damped, gradient))
-        outcome = linearised(trial)
+        outcome = normal_equations(trial, terms)
         if not outcome[0] < cost:
             damping *= 8
             continue

@@ -25,13 +25,20 @@ _BAR_SLACK_PX = 8  # the matte may run this far onto a bar
 
 @dataclass(frozen=True, eq=False)
 class Texture:
-    """What all edits of one photo share. Each kind of edit has its part built on first use."""
+    """What all edits of one photo share. Each kind of edit has its part built on first use.
+
+    Attributes:
+        keep: an (H, W) mask of what keeps its aspect in a change of shape, besides what we find.
+        protected: an (H, W) mask, toward which a change of shape fades out.
+    """
 
     body: Body
     cutout: Cutout
     pieces: Pieces
     plate: Plate
     projection: str
+    keep: Tensor | None = None
+    protected: Tensor | None = None
 
     @cached_property
     def picture(self) -> Box:
@@ -44,7 +51,7 @@ class Texture:
 
     @cached_property
     def warp(self) -> Warp:
-        return build_warp(self.body, self.cutout, self.pieces, self.plate)
+        return build_warp(self.body, self.cutout, self.pieces, self.plate, self.keep)
 
     @cached_property
     def wisps(self) -> Tensor:

@@ -36,11 +36,15 @@ def project_texture(
     carried: Tensor | None = None,
     step: Callable[[], None] = lambda: None,
     items: Tensor | None = None,
+    keep: Tensor | None = None,
+    protected: Tensor | None = None,
 ) -> Avatar:
     """Args:
     background: the same view without the person.
     carried: an (H, W) mask of the things that they hold, in place of those that we find.
     items: an (H, W) map of `Item`s, in place of the parser's.
+    keep: an (H, W) mask of what keeps its aspect in a change of shape, besides what we find.
+    protected: an (H, W) mask of what a change of shape leaves as it is.
     """
     frame = Box.of_image(body.photo)
     if background is not None and Box.of_image(background) != frame:
@@ -49,6 +53,7 @@ def project_texture(
             f"The clean background is {width} x {height}, and the photo {frame.width} x "
             f"{frame.height}. Give the same view at the same size."
         )
+    keep, protected = _mask(keep, "keep", frame), _mask(protected, "protect", frame)
     carried = carried if carried is not None and carried.any() else None
     body = corrected(body, items, settings.garment, carried)
     matte = body.matte
@@ -58,5 +63,18 @@ def project_texture(
     step()
     plate = clean_plate(body, matte, background)
     step()
-    texture = Texture(body, cutout, pieces, plate, settings.projection)
+    texture = Texture(body, cutout, pieces, plate, settings.projection, keep, protected)
     return Avatar(texture, body.shape, body.pose, body.pose, frame)
+
+
+def _mask(mask: Tensor | None, name: str, frame: Box) -> Tensor | None:
+    """None for a mask that marks nothing."""
+    if mask is None or not mask.any():
+        return None
+    if Box.of_image(mask) != frame:
+        width, height = Box.of_image(mask).size
+        raise DiffBodyError(
+            f"The {name} mask is {width} x {height}, and the photo {frame.width} x "
+            f"{frame.height}. Paint the mask on this photo."
+        )
+    return mask.float()

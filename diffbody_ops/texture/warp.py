@@ -53,7 +53,9 @@ class Warp:
         return torch.from_numpy(self._solver.solve(pulls.double().numpy())).float()
 
 
-def build_warp(body: Body, cutout: Cutout, pieces: Pieces, plate: Plate) -> Warp:
+def build_warp(
+    body: Body, cutout: Cutout, pieces: Pieces, plate: Plate, keep: Tensor | None
+) -> Warp:
     unit, alpha = cutout.cells_per_m, cutout.alpha
     lattice = lattice_over(
         cutout.grid.take_from(plate.grid, plate.hole, 0) > 0, max(round(STEP_M * unit), 2)
@@ -86,6 +88,8 @@ def build_warp(body: Body, cutout: Cutout, pieces: Pieces, plate: Plate) -> Warp
     weights = weights * look_up(alpha, nodes) * inside(nodes, cutout.grid.size) + 1e-5
 
     rigid = held | (on_arm & among(parts, HANDS)) | (items == Item.CARRIED)
+    if keep is not None:
+        rigid |= look_up(cutout.grid.take(keep), nodes) > 0.5
     rigid &= look_up(grow(alpha > 0.5, STEP_M * unit), nodes)
     edges = torch.cat([lattice.faces[::2, :2], lattice.faces[::2, 1:]])
     system = sparse.diags_array(weights.double().numpy()) + STIFFNESS * _bending(
