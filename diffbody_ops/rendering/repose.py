@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -40,6 +41,32 @@ class _Patch:
 
 def draw_scene(scene: Scene, source: Cutout) -> Drawing:
     """With the real pixels from `source`."""
+    grid, patches = _patches(scene)
+    colour, opacity, invented, guessed = _blended(patches, patches, scene, source, grid)
+    if not scene.motion.far:
+        _add_wisps(colour, scene, grid)
+    moved = _moved(scene, grid)
+    unseen = Unseen(grid, invented * moved, guessed * moved)
+    return Drawing(grid, colour, opacity, invented, moved, unseen)
+
+
+def draw_apart(
+    scene: Scene, source: Cutout, stack: Sequence[Sequence[Placed]]
+) -> Iterator[tuple[Box, Tensor, Tensor]]:
+    """For each set of layers, from the bottom up: a box, and `Drawing`'s colour and opacity in it.
+
+    A set is whole under the later ones, and lacks what the earlier ones hide of it.
+    """
+    grid, patches = _patches(scene)
+    beneath: list[_Patch] = []
+    for layers in stack:
+        own = [patch for patch in patches if patch.placed in layers]
+        shown = [replace(patch, opacity=_visible_share(patch, beneath)) for patch in own]
+        yield grid.box, *_blended(shown, patches, scene, source, grid)[:2]
+        beneath += own
+
+
+def _patches(scene: Scene) -> tuple[Grid, list[_Patch]]:
     avatar = scene.motion.avatar
     to_px = avatar.texture.cutout.grid.to_px
     shown = torch.cat(
@@ -50,7 +77,14 @@ def draw_scene(scene: Scene, source: Cutout) -> Drawing:
         ]
     )
     grid = working_grid(avatar, to_px(shown))
-    patches = [patch for one in scene.layers if (patch := _draw(one, avatar, grid)) is not None]
+    return grid, [patch for one in scene.layers if (patch := _draw(one, avatar, grid)) is not None]
+
+
+def _blended(
+    patches: list[_Patch], casters: list[_Patch], scene: Scene, source: Cutout, grid: Grid
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Colour and opacity in the grid's box, and on the grid what is invented and what guessed."""
+    avatar = scene.motion.avatar
     shares, clear = (
         [_visible_share(patch, patches) for patch in patches],
         torch.ones(grid.size[::-1]),
@@ -64,7 +98,7 @@ def draw_scene(scene: Scene, source: Cutout) -> Drawing:
 
     colour, invented = torch.zeros(*clear.shape, 3), torch.zeros_like(clear)
     guessed = torch.zeros_like(clear)
-    shadows = [_shadow(patch, avatar) for patch in patches if patch.placed.casts_shadow]
+    shadows = [_shadow(patch, avatar) for patch in casters if patch.placed.casts_shadow]
     # A limb that has turned far still shows its front, for want of its back.
     photographic, same_side = [], ramp(torch.tensor(scene.motion.facing), 0.0, 0.6)
     for patch, share in zip(patches, shares, strict=True):
@@ -79,12 +113,7 @@ def draw_scene(scene: Scene, source: Cutout) -> Drawing:
     colour = resize(colour, grid.box.size)
     for patch, share in zip(patches, photographic, strict=True):
         _add_photo(colour, source, grid, patch, share)
-    if not scene.motion.far:
-        _add_wisps(colour, scene, grid)
-    opacity = resize(opacity, grid.box.size)
-    invented, moved = invented.clamp_(max=1), _moved(scene, grid)
-    unseen = Unseen(grid, invented * moved, guessed.clamp_(max=1) * moved)
-    return Drawing(grid, colour, opacity, invented, moved, unseen)
+    return colour, resize(opacity, grid.box.size), invented.clamp_(max=1), guessed.clamp_(max=1)
 
 
 def _draw(placed: Placed, avatar: Avatar, grid: Grid) -> _Patch | None:
