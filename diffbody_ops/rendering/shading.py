@@ -14,6 +14,7 @@ from ..core.pixels import blur, centres, depth_in, grow, local_mean, polygon, ra
 from ..perception.items import GARMENTS, Item, among
 from ..perception.parser import distance_to_bones
 from ..scene.flesh import CELLS_PER_M, face_marks, swelling
+from ..scene.protection import unprotected
 from ..texture.avatar import Avatar
 from ..texture.cutout import Cutout
 from ..texture.pieces import ARM_PIECES, Piece
@@ -48,6 +49,9 @@ def painted(avatar: Avatar) -> Painted:
     form, stretched = _form_light(avatar, light)
     chin, fold = _double_chin(avatar, light)
     change = flesh.shading * (form + _softened(avatar, light, stretched) + chin) * cutout.alpha
+    if avatar.texture.protected is not None:
+        share = unprotected(avatar.texture, cutout.grid.to_px(centres(cutout.grid.size)))
+        change, fold = change * share, fold * share
     gain = resize(change.exp(), cutout.grid.box.size)[..., None]
     colour = cutout.pixels[..., :3]
     deeper = 1 + SHADE_COLOUR * (1 - colour / colour.mean(-1, keepdim=True).clamp_min(0.05)).clamp(

@@ -10,6 +10,7 @@ from ..core.pixels import ramp, sample, spread
 from ..fitting.surface import FEET
 from ..texture.avatar import Avatar
 from .flesh import bulge_px, face_marks, fuller_face_px, fuller_shoulders_m
+from .protection import unprotected
 
 DRIFT_M = 0.008  # a head or a foot that would move less than this stays exactly where it is
 HELD_M = 0.04
@@ -34,7 +35,11 @@ def warped_nodes(avatar: Avatar) -> tuple[Tensor, Tensor]:
         motion += bulge_px(avatar, nodes)
         motion += 0 if marks is None else fuller_face_px(avatar, marks, nodes)
     px_per_m, every = cutout.cells_per_m / cutout.grid.scale, torch.ones(len(nodes)).bool()
-    return nodes, held_at_frame(nodes, motion, every, body.camera.size, px_per_m)
+    motion = held_at_frame(nodes, motion, every, body.camera.size, px_per_m)
+    motion = motion if texture.warp.prints is None else texture.warp.prints.kept(motion)
+    if texture.protected is not None:
+        motion *= unprotected(texture, nodes[None], float(motion.norm(dim=1).max())).T
+    return nodes, motion
 
 
 def shape_field(avatar: Avatar, places: Tensor) -> Tensor:

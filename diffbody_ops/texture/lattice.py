@@ -16,6 +16,11 @@ class Lattice:
     index: Tensor  # (rows, columns) of the nodes, -1 where there is none
     step: int
 
+    @property
+    def edges(self) -> Tensor:
+        """(E, 2) the left and the lower side of each square."""
+        return torch.cat([self.faces[::2, :2], self.faces[::2, 1:]])
+
 
 def lattice_over(mask: Tensor, step: int) -> Lattice:
     """Every square of side `step` that touches a bool mask, and one ring beyond the picture."""

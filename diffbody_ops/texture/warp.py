@@ -25,6 +25,7 @@ from .cutout import Cutout
 from .lattice import Lattice, lattice_over
 from .pieces import ARM_PIECES, HELD_PIECES, Pieces
 from .plate import Plate
+from .prints import Prints, prints_on
 
 STEP_M = 0.012
 # Stiffer hides the body's contours under the clothes; softer lets print wobble with them.
@@ -44,6 +45,7 @@ class Warp:
     lattice: Lattice  # in the cutout's cells
     depth: Tensor  # (N,) cells inside the person: where the sheet folds, the deeper node is on top
     anchors: Tensor  # (N, NEIGHBOURS) the body's vertices under each node
+    prints: Prints | None
     _weights: Tensor
     _solver: SuperLU
 
@@ -88,15 +90,12 @@ def build_warp(
     weights = weights * look_up(alpha, nodes) * inside(nodes, cutout.grid.size) + 1e-5
 
     rigid = held | (on_arm & among(parts, HANDS)) | (items == Item.CARRIED)
-    if keep is not None:
-        rigid |= look_up(cutout.grid.take(keep), nodes) > 0.5
     rigid &= look_up(grow(alpha > 0.5, STEP_M * unit), nodes)
-    edges = torch.cat([lattice.faces[::2, :2], lattice.faces[::2, 1:]])
-    system = sparse.diags_array(weights.double().numpy()) + STIFFNESS * _bending(
-        lattice.index, look_up(alpha, nodes) > 0.5
-    )
+    edges, bending = lattice.edges, _bending(lattice.index, look_up(alpha, nodes) > 0.5)
+    system = sparse.diags_array(weights.double().numpy()) + STIFFNESS * bending
     system = system + GRIP_STIFFNESS * laplacian(edges[rigid[edges].all(1)], count)
-    return Warp(lattice, depth, anchors, weights, factorised(system))
+    prints = prints_on(lattice, bending, cutout, pieces, keep)
+    return Warp(lattice, depth, anchors, prints, weights, factorised(system))
 
 
 def _hangs(items: Tensor) -> Tensor:

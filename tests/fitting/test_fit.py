@@ -5,6 +5,7 @@ import roma
 import torch
 
 from diffbody_ops.body.baked import load_anny
+from diffbody_ops.body.controls import control
 from diffbody_ops.body.facts import Facts
 from diffbody_ops.body.measure import measure
 from diffbody_ops.body.skeleton import BODY_JOINTS, Joint, Pose
@@ -15,6 +16,7 @@ from diffbody_ops.core.raster import rasterise, vertex_normals
 from diffbody_ops.editing.presets import PRESETS
 from diffbody_ops.fitting.fit import Evidence, FitSettings, fit_body
 from diffbody_ops.fitting.priors import usual_estimate
+from diffbody_ops.fitting.shared import sharing_one_shape
 from diffbody_ops.perception.keypoints import COUNT, FACE, Keypoints
 
 SIZE = (320, 480)
@@ -89,3 +91,13 @@ def test_the_largest_person_is_fitted_unless_a_dab_chooses_another(models, photo
     assert fit_body(pair, models, evidence=Evidence(dab)).pose.position[0] < 0
     with pytest.raises(DiffBodyError, match="Person 3 was asked for, but 2 found"):
         fit_body(pair, models, FitSettings(person=3))
+
+
+def test_a_shared_shape_is_fitted_to_the_photos_and_is_no_mean_of_their_shapes(avatar):
+    body = avatar.body
+    wrong = replace(body, shape=body.shape + 3 * control(body.model, "fat"))
+    first, second = sharing_one_shape([body, wrong])
+    assert torch.equal(first.shape, second.shape)
+    alone, off, shared = (measure(b.model, b.shape).weight_kg for b in (body, wrong, first))
+    assert abs(shared - alone) < 0.25 * (off - alone)
+    assert second.silhouette_iou > body.silhouette_iou - 0.03
