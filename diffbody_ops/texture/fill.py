@@ -8,6 +8,7 @@ any resolution.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import torch
@@ -24,6 +25,7 @@ from ..core.pixels import (
     distance_to,
     grow,
     local_mean,
+    look_up,
     ramp,
     resize,
     sample,
@@ -31,16 +33,20 @@ from ..core.pixels import (
 )
 
 STRIDE, PATCH = 4, 8
-COARSEST_CELLS = 9_000
+COARSEST_CELLS = 14_000
 FEWEST_SOURCES = 12
 ROOMY = 0.25  # the share of the source that is to be deep enough for the coarsest patches
 # Scenes and garments are mostly layered: the sky above the ground, a shirt above a belt. So a patch
 # from another height costs more than one from the side. In squared colour, per squared hole height.
-COST_ACROSS, COST_DOWN = 0.01, 0.06
+COST_ACROSS, COST_DOWN = 0.01, 0.3
 SEAM_PX = 3.0  # at each level, how far into the hole a miss on its rim is corrected
 OVERUSE = 0.0006  # the cost of each further use of one place, which keeps patches from tiling
 CROSSING = 6.0
 KNOWN_WEIGHT = 8.0
+# A fourth channel holds how busy the picture is (Newson et al. 2014). Without it, plain patches
+# always match best, and a crowd is filled with road.
+BUSY_WEIGHT, CHANNELS = 2.5, 4
+PEELED, UNFILLED = 0.4, 0.02  # how far a pixel is trusted once it is filled, and before
 # Where the surroundings have less fine detail than this, as in a blurred or plain backdrop, patches
 # can only add blotches. They then give the grain alone.
 CALM, CALM_REACH = (0.004, 0.011), 0.06
@@ -95,7 +101,7 @@ def fill(image: Tensor, hole: Tensor, known: Tensor, source: Tensor | None = Non
     unit = STRIDE * 2 ** (count - 1)
     padded = Box(0, 0, *(max(-(-side // unit), 3) * unit for side in frame.size))
     masks = torch.stack([hole, known, source], -1).float()
-    levels = [(cut(image, padded).contiguous(), cut(masks, padded, 0))]
+    levels = [(cut(_with_busyness(image, known), padded).contiguous(), cut(masks, padded, 0))]
     for _ in range(count - 1):
         half = (levels[-1][0].shape[1] // 2, levels[-1][0].shape[0] // 2)
         levels.append((resize(levels[-1][0], half), resize(levels[-1][1], half)))
@@ -116,9 +122,15 @@ def fill(image: Tensor, hole: Tensor, known: Tensor, source: Tensor | None = Non
         offsets = matches.repeat_interleave(STRIDE, 0).repeat_interleave(STRIDE, 1)
         offsets = offsets[STRIDE // 2 :, STRIDE // 2 :][frame.slices].float() * hole[..., None]
     low, high = image[known].aminmax(dim=0)
-    guess = _calmed(guess[frame.slices], image, known)
+    guess = _calmed(guess[frame.slices][..., :3], image, known)
     guess = _no_sharper(torch.where(known[..., None], image, guess), known).clamp(low, high)
     return Filled(torch.where(hole[..., None], guess, image), offsets)
+
+
+def _with_busyness(image: Tensor, known: Tensor) -> Tensor:
+    inner = grow(known, -1.5).float()
+    detail = (image - blur(image, 1.5)).norm(dim=-1, keepdim=True).clamp(max=0.1)
+    return torch.cat([image, BUSY_WEIGHT * local_mean(detail, inner, 2.5)], -1)
 
 
 def _calmed(filled: Tensor, image: Tensor, known: Tensor) -> Tensor:
@@ -208,15 +220,13 @@ class _Level:
         if self.usable.sum() < FEWEST_SOURCES:
             return self.picture[inner], None
         if coarser is None:
-            for _ in range(4):
-                offsets = self._search_all()
-                self._vote(offsets)
-            return self.picture[inner], self._lattice(offsets)
-        x, y = (self.corners // STRIDE).T // 2
-        offsets = 2 * coarser[y, x]
-        lost = ~self._allowed(offsets)
-        if lost.any():
-            offsets[lost] = self._search_all(lost)
+            offsets = self._peel()
+        else:
+            x, y = (self.corners // STRIDE).T // 2
+            offsets = 2 * coarser[y, x]
+            lost = ~self._allowed(offsets)
+            if lost.any():
+                offsets[lost] = self._search_all(lost, self.known + PEELED)
         for _ in range(rounds):
             offsets = self._search_near(offsets)
             self._vote(offsets)
@@ -234,7 +244,9 @@ class _Level:
 
     def _patches(self, corners: Tensor) -> Tensor:
         count = len(self.usable) - (PATCH - 1) * (self.width + 1)
-        every = self.picture.as_strided((count, PATCH, PATCH * 3), (3, self.width * 3, 1))
+        every = self.picture.as_strided(
+            (count, PATCH, PATCH * CHANNELS), (CHANNELS, self.width * CHANNELS, 1)
+        )
         return every[self._flat(corners)].flatten(1)
 
     def _lattice(self, offsets: Tensor) -> Tensor:
@@ -242,29 +254,46 @@ class _Level:
         lattice[self.wanted] = offsets
         return lattice
 
-    def _search_all(self, which: Tensor | slice = slice(None)) -> Tensor:
+    def _weights(self, trust: Tensor) -> Tensor:
+        """For the values of each patch, from a map of how far its pixels are trusted."""
+        each = trust.unfold(0, PATCH, STRIDE).unfold(1, PATCH, STRIDE)[self.wanted].flatten(1)
+        return functional.normalize(each, p=1, dim=1).repeat_interleave(CHANNELS, 1) / 3
+
+    def _peel(self) -> Tensor:
+        """Fills ring by ring from the rim, which is the part that an edit uncovers."""
+        depth = look_up(distance_to(self.known > 0), self.corners + PATCH // 2)
+        rings, trust = (depth / STRIDE + 0.5).long(), self.known + UNFILLED
+        offsets = torch.zeros_like(self.corners)
+        for ring in rings.unique():
+            offsets[rings == ring] = self._search_all(rings == ring, trust)
+            trust = trust.maximum(PEELED * self._vote(offsets, rings <= ring))
+        return offsets
+
+    @cached_property
+    def _sources(self) -> tuple[Tensor, Tensor]:
+        """Corners of whole patches, and their values beside their squares."""
         flat = self.usable.nonzero()[:, 0]
         flat = flat[:: len(flat) // 4000 + 1]
-        sources = torch.stack([flat % self.width, flat // self.width], 1)
-        own, other = (
-            torch.cat([self._patches(at) / (3 * PATCH**2) ** 0.5, at * self.costs.sqrt()], 1)
-            for at in (self.corners[which], sources)
-        )
-        costs = torch.addmm(other.square().sum(1), own, other.T, alpha=-2)
+        corners = torch.stack([flat % self.width, flat // self.width], 1)
+        values = self._patches(corners)
+        return corners, torch.cat([values, values.square()], 1)
+
+    def _search_all(self, which: Tensor, trust: Tensor) -> Tensor:
+        corners, (sources, values) = self.corners[which], self._sources
+        weights = self._weights(trust)[which]
+        costs = torch.cat([-2 * weights * self._patches(corners), weights], 1) @ values.T
+        costs += torch.cdist(corners * self.costs.sqrt(), sources * self.costs.sqrt()).square_()
         place = (sources // STRIDE) @ torch.tensor([1, self.width])
-        uses, best = torch.zeros(int(place.max()) + 1), torch.zeros(len(own), dtype=torch.long)
-        for rows in torch.randperm(len(own), generator=self.random).chunk(12):
+        uses, best = torch.zeros(int(place.max()) + 1), torch.zeros(len(costs), dtype=torch.long)
+        for rows in torch.randperm(len(costs), generator=self.random).chunk(4):
             best[rows] = (costs[rows] + OVERUSE * uses[place]).min(1).indices
             uses += torch.bincount(place[best[rows]], minlength=len(uses))
-        return sources[best] - self.corners[which]
+        return sources[best] - corners
 
     def _search_near(self, offsets: Tensor) -> Tensor:
         own = self._patches(self.corners)
         # What is known outweighs what was guessed, or a line would enter the hole with a kink.
-        trust = self.known.unfold(0, PATCH, STRIDE).unfold(1, PATCH, STRIDE)[self.wanted].flatten(1)
-        trust = (
-            functional.normalize(1 + KNOWN_WEIGHT * trust, p=1, dim=1).repeat_interleave(3, 1) / 3
-        )
+        trust = self._weights(1 + KNOWN_WEIGHT * self.known)
 
         def cost(trial: Tensor, rows: Tensor | slice) -> Tensor:
             apart = (
@@ -291,25 +320,29 @@ class _Level:
             offsets[rows[better]], least[rows[better]] = trial[rows[better]], costs[better]
         return offsets
 
-    def _vote(self, offsets: Tensor) -> None:
+    def _vote(self, offsets: Tensor, which: Tensor | slice = slice(None)) -> Tensor:
+        """Lays some of the patches over the hole, and gives the bool pixels that they cover."""
+        corners = self.corners[which]
         copied, own = (
-            self._patches(at).view(-1, PATCH**2, 3) for at in (self.corners + offsets, self.corners)
+            self._patches(at).view(-1, PATCH**2, CHANNELS)
+            for at in (corners + offsets[which], corners)
         )
         tint = torch.full((PATCH**2,), PATCH**-2) @ (own - copied)
         copied += tint.clamp(-MOST_TINT, MOST_TINT)[:, None]
-        weighted = functional.pad(copied, (0, 1), value=1).view(-1, PATCH, PATCH, 4) * _WINDOW
-        quarters = weighted.view(-1, 2, STRIDE, 2, STRIDE, 4)
+        weighted = functional.pad(copied, (0, 1), value=1).unflatten(1, (PATCH, PATCH)) * _WINDOW
+        quarters = weighted.view(-1, 2, STRIDE, 2, STRIDE, CHANNELS + 1)
         rows, columns = self.wanted.shape
-        blocks = torch.zeros(rows + 1, columns + 1, STRIDE, STRIDE, 4)
-        x, y = (self.corners // STRIDE).T
+        blocks = torch.zeros(rows + 1, columns + 1, STRIDE, STRIDE, CHANNELS + 1)
+        x, y = (corners // STRIDE).T
         for down in range(2):
             for across in range(2):
                 blocks[y + down, x + across] += quarters[:, down, :, across]
-        sums = blocks.transpose(1, 2).reshape(*self.hole.shape, 4)
-        voted = sums[..., :3] / sums[..., 3:].clamp_min(1e-9)
+        sums = blocks.transpose(1, 2).reshape(*self.hole.shape, -1)
+        voted, covered = sums[..., :-1] / sums[..., -1:].clamp_min(1e-9), sums[..., -1] > 0
         # Whatever the patches miss on the hole's rim is spread inward, which leaves no seam.
-        rim = self.rim & (sums[..., 3] > 0)
+        rim = self.rim & covered
         if rim.any():
             reach = (-distance_to(rim) / SEAM_PX).exp()[..., None]
             voted += spread(self.picture - voted, rim.float()) * reach
-        self.picture = torch.where(self.hole[..., None], voted, self.picture)
+        self.picture = torch.where((self.hole & covered)[..., None], voted, self.picture)
+        return covered
