@@ -44,7 +44,7 @@ class Skin:
 
 def skins_of(scene: Scene, surfaces: list[Surface]) -> list[Skin]:
     """The trunk has a back of its own. A limb looks the same from both sides."""
-    trunk = scene.motion.avatar.texture.layers.closed(scene.legs_apart)
+    trunk = scene.motion.avatar.texture.layers.closed.layer(scene.legs_apart)
     limbs = [Skin(one.placed.layer, one.solid.of(one.placed.layer.texels)) for one in surfaces[1:]]
     return [Skin(trunk, trunk.texels), *limbs]
 

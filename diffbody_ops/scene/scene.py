@@ -122,7 +122,7 @@ def _replaced(drawn: list[Placed], limbs: list[Extremity]) -> list[Layer]:
 def _turned_trunk(motion: Motion) -> Placed:
     """The trunk, turned so far that its sides or its back show."""
     layers = motion.avatar.texture.layers
-    layer, points = layers.closed(True), trunk_surface(motion, layers.solid(True))
+    layer, points = layers.closed.layer(True), trunk_surface(motion, layers.closed.solid(True))
     cells, ones = layers.cutout.project(points), torch.ones(len(points))
     return Placed(layer, layer.faces, cells, points[:, 2], 0 * ones, ones, 0 * ones, closed=True)
 

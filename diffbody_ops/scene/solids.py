@@ -35,7 +35,7 @@ class Surface:
 def surfaces_of(scene: Scene) -> list[Surface]:
     """The trunk is the first. Seen from the camera, they hide each other as in the picture."""
     layers, first = scene.motion.avatar.texture.layers, scene.layers[0]
-    solid = layers.solid(scene.legs_apart)
+    solid = layers.closed.solid(scene.legs_apart)
     if scene.motion.far:
         points = trunk_surface(scene.motion, solid)
     else:

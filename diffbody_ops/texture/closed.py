@@ -4,18 +4,60 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..core.pixels import ramp, spread
+from ..body.skeleton import Joint
+from ..core.pixels import centres, look_up, ramp, spread
+from .back import back_of
 from .form import Form
 from .layer import Layer
 from .solid import Solid, solid_of
 
+if TYPE_CHECKING:
+    from .layers import Layers
+
 UNROLLED = 0.15  # more shows print twice, and less draws it out into streaks
 GRAZING = 0.86  # of the half width, past which the photo sees the trunk edge-on
+
+
+class Closed:
+    """Each part is made on first use, with the legs or without them."""
+
+    def __init__(self, layers: Layers) -> None:
+        self._layers = layers
+        self._solids: dict[bool, Solid] = {}
+
+    @cached_property
+    def _both_sides(self) -> tuple[Tensor, Tensor]:
+        layers = self._layers
+        trunk, hair, frame = layers.trunk.whole, layers.hair.whole, layers.form.lattice.frame
+        share = hair[..., 3:] / torch.maximum(trunk[..., 3:], hair[..., 3:]).clamp_min(1e-3)
+        front = torch.cat(
+            [trunk[..., :3].lerp(hair[..., :3], share), torch.maximum(trunk, hair)[..., 3:]], -1
+        )
+        items = look_up(layers.pieces.items, frame.to_cells(centres(frame.size)))
+        items = torch.where(hair[..., 3] > 0.5, items, layers.items)
+        joints = layers.body.bones.positions[[Joint.HEAD, Joint.NECK, Joint.PELVIS]]
+        spine = frame.to_texels(layers.cutout.project(joints))
+        return front, back_of(front, items, spine, layers.cutout.cells_per_m)
+
+    def solid(self, legs_apart: bool) -> Solid:
+        layers = self._layers
+        if legs_apart not in self._solids:
+            trunk = layers.trunk_alone if legs_apart else layers.trunk
+            self._solids[legs_apart] = trunk_solid(trunk, layers.hair, layers.form)
+        return self._solids[legs_apart]
+
+    def layer(self, legs_apart: bool) -> Layer:
+        """The solid, with its colours all round."""
+        layers, solid = self._layers, self.solid(legs_apart)
+        unit = layers.cutout.cells_per_m
+        return all_round(solid, layers.trunk, layers.hair, layers.form, self._both_sides, unit)
 
 
 def trunk_solid(trunk: Layer, hair: Layer, form: Form) -> Solid:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -28,8 +28,7 @@ from ..perception.items import Item, among, trait
 from ..perception.parser import distance_to_bones
 from ..perception.snapping import extended
 from ..perception.straps import thick
-from .back import back_of
-from .closed import all_round, trunk_solid
+from .closed import Closed
 from .complete import completed
 from .cutout import Cutout
 from .extremities import BENEATH, Extremity, arms_of, legs_of
@@ -37,7 +36,6 @@ from .form import Form, Frame, Nodes, bare_faces, form_of
 from .layer import Chart, Layer, grid_faces, seen_shares, smooth_outline
 from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces, cut_sides
 from .shoulder import Shoulder, find_shoulders
-from .solid import Solid
 from .tips import tip_layer
 from .trunk import TrunkView, trunk_pictures
 
@@ -60,7 +58,7 @@ class Layers:
     shoulders: list[Shoulder]
     arms: list[Extremity]
     held: list[Layer | None]
-    _solids: dict[bool, Solid] = field(default_factory=dict)
+    others: tuple[Layers, ...] = ()  # of the same person in other photos
 
     @property
     def real_hands(self) -> tuple[bool, ...]:
@@ -81,34 +79,8 @@ class Layers:
         return legs_of(self.body, replace(cutout, small=whole, real=real), items, limbs)
 
     @cached_property
-    def both_sides(self) -> tuple[Tensor, Tensor]:
-        """The trunk with its hair: (h, w, 4) from the front, and (h, w, 3) from behind."""
-        trunk, hair, frame = self.trunk.whole, self.hair.whole, self.form.lattice.frame
-        share = hair[..., 3:] / torch.maximum(trunk[..., 3:], hair[..., 3:]).clamp_min(1e-3)
-        front = torch.cat(
-            [trunk[..., :3].lerp(hair[..., :3], share), torch.maximum(trunk, hair)[..., 3:]], -1
-        )
-        items = torch.where(
-            hair[..., 3] > 0.5,
-            look_up(self.pieces.items, frame.to_cells(centres(frame.size))),
-            self.items,
-        )
-        spine = self.cutout.project(
-            self.body.bones.positions[[Joint.HEAD, Joint.NECK, Joint.PELVIS]]
-        )
-        return front, back_of(front, items, frame.to_texels(spine), self.cutout.cells_per_m)
-
-    def solid(self, legs_apart: bool) -> Solid:
-        """The trunk and the hair, closed."""
-        if legs_apart not in self._solids:
-            trunk = self.trunk_alone if legs_apart else self.trunk
-            self._solids[legs_apart] = trunk_solid(trunk, self.hair, self.form)
-        return self._solids[legs_apart]
-
-    def closed(self, legs_apart: bool) -> Layer:
-        """That solid, with its colours all round."""
-        solid, unit = self.solid(legs_apart), self.cutout.cells_per_m
-        return all_round(solid, self.trunk, self.hair, self.form, self.both_sides, unit)
+    def closed(self) -> Closed:
+        return Closed(self)
 
     @cached_property
     def trunk_alone(self) -> Layer:
