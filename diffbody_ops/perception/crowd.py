@@ -12,7 +12,7 @@ from torch import Tensor
 from ..core.box import Box
 from ..core.pixels import Grid, blur, inside
 from ..core.weights import Models
-from .keypoints import Point, pixels_per_metre
+from .keypoints import Keypoints, Point, pixels_per_metre
 from .proposals import Proposal
 from .segmenter import BOX_END, BOX_START, OFF, ON, SIDE_STEP, Segmenter, encode
 from .sighting import Sighting
@@ -44,15 +44,22 @@ class Prompt:
         return cls(torch.stack([head, head.lerp(hips, 0.45)]), corners, proposal.px_per_m)
 
     @classmethod
-    def of_sighting(cls, seen: Sighting) -> Prompt:
-        points, unit = seen.keypoints.points, pixels_per_metre(seen.keypoints)
+    def of_keypoints(cls, person: Keypoints) -> Prompt:
+        points, unit = person.points, pixels_per_metre(person)
         neck = points[[Point.LEFT_SHOULDER, Point.RIGHT_SHOULDER], :2].mean(0)
         hips = points[[Point.LEFT_HIP, Point.RIGHT_HIP], :2].mean(0)
         legs = points[_LEGS][points[_LEGS, 2] > SURE_LEG, :2]
-        body = torch.cat([neck.lerp(hips, torch.tensor([[0.25], [0.9]])), legs])
+        trunk = neck.lerp(hips, torch.tensor([[0.25], [0.9]]))
+        head = points[Point.NOSE, :2] if person.found[Point.NOSE] else neck
+        corners = _box(points[person.found, :2], _LANDMARK_MARGINS_M, unit)
+        return cls(torch.cat([head[None], trunk, legs]), corners, unit)
+
+    @classmethod
+    def of_sighting(cls, seen: Sighting) -> Prompt:
+        prompt = cls.of_keypoints(seen.keypoints)
+        body = prompt.clicks_px[1:]
         clicks = torch.cat([seen.head_px[None], body[seen.covers(body[None])[0] > 0.7]])
-        corners = _box(points[seen.keypoints.found, :2], _LANDMARK_MARGINS_M, unit)
-        return cls(clicks, corners, unit)
+        return cls(clicks, prompt.corners_px, prompt.px_per_m)
 
     def is_near(self, other: Prompt) -> bool:
         apart = torch.cdist(self.clicks_px[:2], other.clicks_px[:2]).min()
@@ -78,14 +85,14 @@ class Crowd:
 
     def veils(self, prompts: Sequence[Prompt]) -> list[Veil]:
         """For each person, the veil that hides the others."""
-        best, owner = torch.stack([self._logits(own, prompts) for own in prompts]).max(0)
+        best, owner = torch.stack([self.logits(own, prompts) for own in prompts]).max(0)
         grid = Grid(self.grid.box, Box.of_image(best).size)
         return [
             Veil(grid, ((best > LEAST_LOGIT) & (owner != index)).float())
             for index in range(len(prompts))
         ]
 
-    def _logits(self, own: Prompt, prompts: Sequence[Prompt]) -> Tensor:
+    def logits(self, own: Prompt, prompts: Sequence[Prompt]) -> Tensor:
         size = self.grid.size
         theirs = [one.clicks_px[:3] for one in prompts if one is not own and one.is_near(own)]
         clicks = self.grid.to_cells(torch.cat([own.clicks_px, *theirs]))

@@ -17,6 +17,7 @@ from .face_hands import with_face_and_hands
 from .items import Item
 from .keypoints import COUNT, FACE, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre
 from .matte import seen_through, soften
+from .neighbours import neighbours_of
 from .outline import Outline, outline_person
 from .outliner import Outliner
 from .people import look_closer
@@ -88,7 +89,8 @@ def observe(
 
     outliner = Outliner.of(photo, box, person, models)
     step()
-    others = [other for i, other in enumerate(people) if i != index]
+    rest = [other for i, other in enumerate(people) if i != index]
+    others = neighbours_of(photo, outliner.grid, person, rest, models)
     matte = None if given is None else outliner.grid.take(given)
     outline = outline_person(outliner, person, matte, others)
     if sighting is not None and _hair_for_face(outline, person):

@@ -5,7 +5,6 @@ The parser knows what things are, and the segmenter where they end.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,9 +14,10 @@ from torch import Tensor
 from ..core.box import Box
 from ..core.pixels import Grid, blur, depth_in, grow, inside, joined_to, look_up, ramp
 from .items import Item, among
-from .keypoints import BODY, Keypoints, Point, pixels_per_metre
+from .keypoints import Keypoints, Point
+from .neighbours import Neighbours
 from .outliner import Outliner
-from .parser import HAND_BONES, bones_of, distance_to_bones
+from .parser import HAND_BONES, bones_of
 from .regions import VOTE_LOGITS, whole_bags, whole_items, whole_limbs
 from .segmenter import BOX_END, BOX_START, ON
 from .straps import with_straps
@@ -62,7 +62,7 @@ class Outline:
 
 
 def outline_person(
-    outliner: Outliner, person: Keypoints, given: Tensor | None, others: Sequence[Keypoints]
+    outliner: Outliner, person: Keypoints, given: Tensor | None, others: Neighbours
 ) -> Outline:
     """A `given` matte of the person is taken as it is."""
     items, limbs, maleness = outliner.parse(person)
@@ -70,20 +70,14 @@ def outline_person(
     segmented = _segmented(outliner, person, parsed > 0)
     logits = _fused(outliner, parsed, segmented) if given is None else 20 * (given - 0.5)
 
-    crowd, in_front = torch.zeros(2, *logits.shape, dtype=torch.bool)
-    for other in others:
-        seen = inside(outliner.points(other)[BODY, :2], outliner.grid.size) & other.found[BODY]
-        if seen.sum() > 1:
-            their_items = outliner.parse(other)[0]
-            theirs = their_items[1:].logsumexp(0) - their_items[0]
-            theirs = blur(theirs - parsed.clamp_min(0), 1.0) > 0
-            theirs &= ~_nearer_to(person, other, outliner) | (logits < 0)
-            theirs &= ~(outliner.near_hands(person, 0.05) & (items.argmax(0) == Item.SKIN))
-            crowd |= theirs
-            in_front |= theirs & _nearer(other, person)
+    crowd = others.theirs | (others.rather_theirs & (parsed > 0))
+    crowd &= ~(outliner.near_hands(person, 0.05) & (items.argmax(0) == Item.SKIN))
+    in_front = crowd & others.in_front
     bags = whole_bags(outliner, items.max(0).indices == Item.CARRIED)
     if given is None:
-        logits = logits.clamp_min(torch.where(bags, PARSER_LOGITS, -torch.inf))
+        logits = logits.clamp_min(
+            torch.where(bags | (others.own & (parsed > -2)), PARSER_LOGITS, -torch.inf)
+        )
     mask = _whole(outliner, logits.masked_fill(crowd, -10), person)
 
     # What the person's outline holds and the parser has no name for is something that they hold.
@@ -143,20 +137,3 @@ def _whole(outliner: Outliner, logits: Tensor, person: Keypoints) -> Tensor:
     landmarks[y, x] = True
     mask = joined_to(mask, grow(landmarks, 0.03 * unit) | outliner.near_hands(person, 0.22))
     return ~joined_to(~mask, (logits < -3) | grow(~mask, -0.012 * unit))
-
-
-def _nearer_to(person: Keypoints, other: Keypoints, outliner: Outliner) -> Tensor:
-    """Bool: the cells that lie plainly nearer to one person's bones than to the other's."""
-    unit, apart = outliner.cells_per_m, []
-    for one in (person, other):
-        bones, known = bones_of(outliner.points(one), unit)
-        apart.append(distance_to_bones(outliner.cells, bones[known] if known.any() else bones))
-    return apart[0].amin(0) < 0.6 * apart[1].amin(0)
-
-
-def _nearer(other: Keypoints, person: Keypoints) -> bool:
-    """On level ground the nearer feet are lower in the picture. Without feet, size decides."""
-    ankles = [one.points[[Point.LEFT_ANKLE, Point.RIGHT_ANKLE]] for one in (other, person)]
-    if all(pair[:, 2].max() > 0.5 for pair in ankles):
-        return bool(ankles[0][:, 1].max() > ankles[1][:, 1].max())
-    return pixels_per_metre(other) > pixels_per_metre(person)
