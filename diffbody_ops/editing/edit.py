@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from ..body.measure import measure
 from ..body.model import orientations_of
-from ..body.skeleton import ANKLES, LEG_JOINTS, Joint, Pose, mirrored
+from ..body.skeleton import ANKLES, Joint, Pose, mirrored
 from ..body.stance import shortest_turn
 from ..core.camera import Camera
 from ..core.pixels import inside
@@ -37,14 +37,8 @@ from .shape import ShapeEdit, solve_shape
 from .transfer import markers, placed, untwisted, without_noise
 
 REAL_FACE = 0.5  # the `face_strength` at which a face changes as real ones do
-MOST_LAG = 25.0  # degrees
-# The share of a turn by which each joint lags behind it.
-_LAGGING = {
-    Joint.NECK: 0.14,
-    Joint.HEAD: 0.35,
-    **dict.fromkeys((joint for leg in LEG_JOINTS for joint in leg[:2]), 0.65),
-    **dict.fromkeys((*ANKLES, Joint.LEFT_FOOT, Joint.RIGHT_FOOT), 0.8),
-}
+MOST_LAG = 12.0  # degrees
+_LAGGING = {Joint.NECK: 0.12, Joint.HEAD: 0.3}  # the share of a turn by which each lags behind it
 
 
 @torch.no_grad()
@@ -164,7 +158,7 @@ def _keeping_place(avatar: Avatar, pose: Pose, over_hips: bool) -> Pose:
 
 
 def _turned(avatar: Avatar, degrees: float) -> Avatar:
-    """Head and legs lag behind a moderate turn, as a model's do, which keeps them real pixels."""
+    """The head lags behind a moderate turn, as a model's does, which keeps the face its own."""
     degrees = (degrees + 180) % 360 - 180
     if degrees == 0:
         return avatar

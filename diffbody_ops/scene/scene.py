@@ -35,7 +35,6 @@ from .motion import Motion, Sheet, moved_sheet, trunk_surface
 from .placed import PARTED_M, Placed
 
 STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
-MOST_LAG = 0.56  # radians
 SEAM_M = (-0.01, 0.05)  # along an arm, where it comes out from behind the trunk's shoulder
 BEHIND_M = 0.07  # a limb this much further from the lens than the spine is behind the trunk
 NEIGHBOUR_M = 0.05
@@ -229,16 +228,12 @@ def _arm_order(
 
 
 def _legs_move_m(motion: Motion) -> float:
-    """How far knees and ankles move against their hips, other than by lagging behind a turn."""
+    """How far knees and ankles move against their hips."""
     legs = torch.tensor(LEG_JOINTS)
     before, after = (
         b.positions[legs[:, 1:]] - b.positions[legs[:, :1]] for b in (motion.before, motion.after)
     )
-    before = before @ motion.turns[Joint.PELVIS].T
-    level, now = before[..., ::2], after[..., ::2]
-    lags = torch.linspace(-MOST_LAG, MOST_LAG, 15)[:, None, None]
-    aside = (turned(level, lags) - now).norm(dim=-1)
-    return float(torch.hypot(aside, (after - before)[..., 1]).amax((1, 2)).min())
+    return float((after - before @ motion.turns[Joint.PELVIS].T).norm(dim=-1).max())
 
 
 def _legs(motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[list[Placed]]:
