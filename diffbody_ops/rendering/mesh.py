@@ -56,7 +56,7 @@ def textured_mesh(avatar: Avatar) -> Mesh:
     skins = skins_of(scene, surfaces)
     width, height = sum(one.box.width for one in skins), max(one.box.height for one in skins)
     zoom = min(1 / cutout.grid.scale, (_MOST_SIDE - len(skins)) / max(width, height))
-    pictures = [_picture(skin, cutout, zoom) for skin in skins]
+    pictures = [picture_of(skin, cutout, zoom) for skin in skins]
     texture = torch.zeros(max(len(p) for p in pictures), sum(p.shape[1] for p in pictures), 3)
 
     uvs, faces, left, first = [], [], 0, 0
@@ -73,7 +73,7 @@ def textured_mesh(avatar: Avatar) -> Mesh:
     return Mesh(vertices, torch.cat(faces), torch.cat(uvs), texture)
 
 
-def _picture(skin: Skin, cutout: Cutout, zoom: float) -> Tensor:
+def picture_of(skin: Skin, cutout: Cutout, zoom: float) -> Tensor:
     """A layer's colours, with the photo's own pixels wherever it has them."""
     layer, box = skin.layer, skin.box
     size = max(round(box.width * zoom), 1), max(round(box.height * zoom), 1)

@@ -15,25 +15,23 @@ from torch import Tensor
 
 from ..body.skeleton import ARM_JOINTS, BODY_JOINTS, PARENTS, Joint
 from ..core.box import Box
-from ..core.pixels import Grid, cut, ramp
+from ..core.pixels import Grid, cut
 from ..core.raster import vertex_normals
 from ..editing import dragged
 from ..editing.edit import edit
 from ..editing.pose import PoseEdit
 from ..editing.presets import PRESETS
 from ..editing.shape import ShapeEdit
+from ..scene.binding import binding, strongest
 from ..scene.motion import Motion
 from ..scene.scene import scene_of
 from ..scene.solids import Surface, surfaces_of
 from ..texture.avatar import Avatar
-from ..texture.layer import Layer
 from ..texture.layers import Layers
 from .mesh import Skin, skins_of
 from .render import render
 
 PICTURE_CELLS = 2_000_000  # about what a screen shows
-BONES_PER_POINT = 4
-JOINT_M = 0.05  # how far along each bone a joint bends its limb
 # How far each kind is drawn before its true depth, so that layers cover each other as in the
 # render: an arm shows over a trunk that it sinks into, and a hem hangs over the legs.
 LEADS_M = {"trunk": 0.0, "leg": -0.2, "arm": 0.06, "hand": 0.06, "held": 0.06}
@@ -95,7 +93,8 @@ def _layer(layers: Layers, surface: Surface, skin: Skin) -> Json:
     """A hand, or what it holds, is flat and keeps its soft outline. The rest is closed."""
     placed, box = surface.placed, skin.box
     shows = "always" if placed.layer.in_photo else "moved"
-    kind, weights = _binding(layers, placed.layer)
+    kind, weights = binding(layers, placed.layer)
+    kind = "leg" if kind == "foot" else kind
     if kind in ("hand", "held"):
         points, faces = layers.cutout.unproject(placed.cells, placed.depth), placed.faces
         texels, picture = placed.layer.texels, cut(skin.layer.whole, box, 0)
@@ -124,7 +123,7 @@ def _skinned(
     kind: str, points: Tensor, faces: Tensor, weights: Tensor, picture: Tensor, places: Tensor
 ) -> Json:
     """`places` are the points' (N, 2) shares of the picture's width and height."""
-    weights, joints = weights.topk(BONES_PER_POINT)
+    weights, joints = strongest(weights)
     return {
         "kind": kind,
         "lead_m": LEADS_M[kind],
@@ -135,29 +134,9 @@ def _skinned(
             "normal": _numbers(vertex_normals(points, faces), 2),
             "place": _numbers(places, 4),
             "joints": joints.flatten().tolist(),
-            "weights": _numbers(weights / weights.sum(1, keepdim=True), 3),
+            "weights": _numbers(weights, 3),
         },
     }
-
-
-def _binding(layers: Layers, layer: Layer) -> tuple[str, Tensor]:
-    """What a layer is, and the (N, 22) weights of its vertices on the body's joints."""
-    bones = torch.eye(BODY_JOINTS.stop)
-    for thing, (_, _, wrist) in zip(layers.held, ARM_JOINTS, strict=True):
-        if layer is thing:
-            return "held", bones[wrist].expand(len(layer.texels), -1)
-    for kind, limbs in (("arm", layers.arms), ("leg", layers.legs)):
-        for limb in limbs:
-            ribbon = limb.whole_ribbon
-            root, middle, end = ribbon.chain
-            if layer is limb.tip.layer:
-                return "hand" if kind == "arm" else kind, bones[end].expand(len(layer.texels), -1)
-            if layer is ribbon.layer:
-                along_m = ribbon.along_m.repeat_interleave(ribbon.across.shape[1])[:, None]
-                past = ramp(along_m - ribbon.lengths_m[0], -JOINT_M, JOINT_M)
-                own = torch.lerp(bones[root], bones[middle], past)
-                return kind, torch.lerp(bones[PARENTS[root]], own, ramp(along_m, -JOINT_M, JOINT_M))
-    return "trunk", layers.form.weights.flatten(0, 1)
 
 
 def _numbers(values: Tensor, decimals: int) -> list[float]:

@@ -33,6 +33,7 @@ from .limbs import (
 )
 from .motion import Motion, Sheet, moved_sheet, trunk_surface
 from .placed import PARTED_M, Placed
+from .shoes import shod
 
 STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
 SEAM_M = (-0.01, 0.05)  # along an arm, where it comes out from behind the trunk's shoulder
@@ -242,10 +243,10 @@ def _legs(motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[list[Placed]]:
     legs = motion.avatar.texture.layers.legs
     bearings = [bearing_of(leg, Joint.PELVIS, motion, sheets[0]) for leg in legs]
     placed = []
-    for seen, bearing, other in zip(legs, bearings, bearings[::-1], strict=True):
-        leg = as_shown(seen, bearing, motion)
+    for side, (bearing, other) in enumerate(zip(bearings, bearings[::-1], strict=True)):
+        leg = as_shown(legs[side], bearing, motion)
         ribbon = placed_ribbon(leg, bearing, None, motion, sheets)
-        foot = placed_tip(leg, bearing, ribbon, None, motion, sheets[1]).placed
+        foot = shod(placed_tip(leg, bearing, ribbon, None, motion, sheets[1]).placed, side, motion)
         rank = 1.0 if bearing.depths[1:].sum() < other.depths[1:].sum() else 4.0
         thigh, shin = _halves(leg, ribbon)
         parts = ((thigh, 1), (shin, 0), (foot, 1))

@@ -42,6 +42,11 @@ def surfaces_of(scene: Scene) -> list[Surface]:
         points = _inflated(first, solid, scene)
     surfaces = [Surface(first, solid, points, solid.faces, layers.trunk.parts[solid.vertices])]
     for placed in _whole_layers(scene.layers[1:], layers.hair):
+        if placed.closed:
+            points = layers.cutout.unproject(placed.cells, placed.depth)
+            solid = Solid.as_it_is(placed.layer)
+            surfaces.append(Surface(placed, solid, points, solid.faces, placed.layer.parts))
+            continue
         solid = solid_of(placed.layer, placed.faces, placed.layer.whole[..., 3])
         if len(solid.faces):
             depth = placed.depth - _push_m(placed, surfaces[0], scene)

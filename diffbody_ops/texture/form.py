@@ -141,7 +141,7 @@ def form_of(
     roundness = roundness.lerp(torch.tensor(ROUNDNESS[Part.TORSO]), blur(skirt.float(), 3))
     nearest = front.scatter(parts, Part.TORSO)
 
-    height = _inflated(solid) * STEP_M**2
+    height = inflated(solid) * STEP_M**2
     aside = -torch.gradient(height, dim=1)[0] / (2 * STEP_M)
     inner = (solid & solid.roll(1, 1) & solid.roll(-1, 1)).float()
     rim = spread(torch.stack([aside, (height + aside**2).sqrt()], -1), inner)
@@ -149,7 +149,7 @@ def form_of(
     thickness = roundness * height.sqrt()
     fine = spread((blur(spread(near[..., None], covered)[..., 0], 2.5) - near)[..., None], covered)
     relief = fine[..., 0] * ramp(distance_to(~front.covered), 1, 4) * (nearest == Part.HEAD)
-    bulge = blur(_inflated(solid & ~joints) * STEP_M**2 / half_width.clamp_min(0.01), 1.0)
+    bulge = blur(inflated(solid & ~joints) * STEP_M**2 / half_width.clamp_min(0.01), 1.0)
     return Form(lattice, middle, weights, nearest, thickness, relief, aside, roundness, bulge)
 
 
@@ -180,7 +180,7 @@ def _with_skirt(weights: Tensor, skirt: Tensor) -> Tensor:
     return torch.lerp(weights, loose, share)
 
 
-def _inflated(solid: Tensor) -> Tensor:
+def inflated(solid: Tensor) -> Tensor:
     """The h whose Laplacian is -2 inside a bool mask, and which is zero around it."""
     if not solid.any():
         return solid.float()

@@ -21,6 +21,12 @@ class Solid:
     heights_m: Tensor  # (M,) toward the camera
     faces: Tensor
 
+    @classmethod
+    def as_it_is(cls, closed: Layer) -> Solid:
+        """Of a layer that is closed already."""
+        own, zeros = torch.arange(len(closed.texels)), torch.zeros(len(closed.texels))
+        return cls(own, own, zeros, zeros, closed.faces)
+
     @property
     def back(self) -> Tensor:
         return torch.arange(len(self.vertices)) >= len(self.vertices) // 2
