@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..body.skeleton import Part, part_weights
+from ..body.skeleton import Part, Pose, part_weights
 from ..core.pixels import ramp, sample, spread
 from ..fitting.surface import FEET
 from ..texture.avatar import Avatar
@@ -23,13 +23,14 @@ def warped_nodes(avatar: Avatar) -> tuple[Tensor, Tensor]:
     after = body.model.vertices(avatar.shape, avatar.stance)
     motion_m = (after - before)[:, :2]
     shares, marks = part_weights(body.model.surface.weights), face_marks(avatar)
-    motion_m += fuller_shoulders_m(avatar)
+    bent_m = _head_posture_m(avatar) * shares[:, Part.HEAD, None]
+    motion_m += fuller_shoulders_m(avatar) - bent_m
     for part in (Part.HEAD, *FEET):
         share, drift = shares[:, part, None], motion_m[body.model.parts == part].median(0).values
         if part == Part.HEAD and marks is not None:  # its own landmarks place the cheeks better
             motion_m = motion_m.lerp(drift, share)
         motion_m = motion_m - share * drift * ramp(drift.norm(), 2 * DRIFT_M, DRIFT_M)
-    motion = texture.warp.follow(motion_m * body.camera.focal_px / before[:, 2:])
+    motion = texture.warp.follow((motion_m + bent_m) * body.camera.focal_px / before[:, 2:])
     nodes = cutout.grid.to_px(texture.warp.lattice.nodes)
     if avatar.shape is not body.shape:
         motion += bulge_px(avatar, nodes)
@@ -42,9 +43,16 @@ def warped_nodes(avatar: Avatar) -> tuple[Tensor, Tensor]:
     return nodes, motion
 
 
+def _head_posture_m(avatar: Avatar) -> Tensor:
+    """(V, 2) the motion that a new posture alone gives. Only a head's is meant to be used."""
+    body = avatar.body
+    bent = body.model.vertices(body.shape, Pose(avatar.stance.rotations, body.pose.position))
+    return (bent - body.vertices)[:, :2]
+
+
 def shape_field(avatar: Avatar, places: Tensor) -> Tensor:
     """The motion in cells at (h, w, 2) places of the cutout's grid."""
-    if avatar.shape is avatar.body.shape:
+    if avatar.stance is avatar.body.pose:
         return torch.zeros_like(places)
     lattice, motion = avatar.texture.warp.lattice, warped_nodes(avatar)[1]
     field = motion[lattice.index] * avatar.texture.cutout.grid.scales
