@@ -86,33 +86,57 @@ def _lines() -> dict[tuple[int, int], tuple[float, float]]:
 
 def lift(keypoints: Keypoints, model: BodyModel, shape: Tensor, start: Pose) -> Pose:
     """The pose in `Camera.for_size(keypoints.size)`. Joints with no evidence stay as in `start`."""
+    if fault := fault_of(keypoints):
+        raise DiffBodyError(fault)
+    person = without_face(keypoints)
+    best, cost = lifted_alone(person, model, shape)
+    if cost > _SKETCH_COST and person.depth is None:
+        sketch, sketch_cost = lifted_alone(person, model, shape, _SKETCH_SLACK)
+        best = sketch if sketch_cost < min(cost - _SKETCH_COST, cost / 2) else best
+    return as_far_as_shown(
+        with_fingers(best, person, Camera.for_size(person.size)), person.found, start
+    )
+
+
+def fault_of(keypoints: Keypoints) -> str:
+    """Why no pose can be made of them, if none can."""
     if keypoints.found[BODY].sum() < 3 or not keypoints.found[SHOULDERS + HIPS].any():
-        raise DiffBodyError(
+        return (
             "The pose has too few body points. It needs three, with a shoulder or a hip among them."
         )
-    if keypoints.extent_px < 2:
-        raise DiffBodyError("The pose's points all lie in one place. Export it again.")
-    camera = Camera.for_size(keypoints.size)
+    return "The pose's points all lie in one place. Export it again." * (keypoints.extent_px < 2)
+
+
+def without_face(keypoints: Keypoints) -> Keypoints:
+    """A face's proportions are its owner's, and the head's own points turn it."""
     points = keypoints.points.clone()
-    points[FACE] = 0  # a face's proportions are its owner's, and the head's own points turn it
-    person = replace(keypoints, points=points)
-    moved = _moved_joints(person)
+    points[FACE] = 0
+    return replace(keypoints, points=points)
 
-    priors = [usual_angles(), balance_term(model, person), _hands_in_front(model)]
-    first = first_estimate(model, shape, person, camera, priors)
+
+def pose_terms(person: Keypoints, model: BodyModel, slack: float = 1.0) -> list[Term]:
+    """What the keypoints say, and then what poses are like."""
+    lines = _line_term(model, person, Camera.for_size(person.size), slack)
+    return [lines, usual_angles(), balance_term(model, person), _hands_in_front(model)]
+
+
+def lifted_alone(
+    person: Keypoints, model: BodyModel, shape: Tensor, slack: float = 1.0
+) -> tuple[Estimate, float]:
+    """The best body for one frame, of all ways in which its limbs could point, and its cost."""
+    terms, moved = pose_terms(person, model, slack), moved_joints(person.found)
+    first = first_estimate(model, shape, person, Camera.for_size(person.size), terms[1:])
     limbs = [limb for limb in _LIMBS if limb[0] in moved and person.depth is None]
-    best, cost = _settled(first, [_line_term(model, person, camera, 1.0), *priors], limbs)
-    if cost > _SKETCH_COST and person.depth is None:
-        terms = [_line_term(model, person, camera, _SKETCH_SLACK), *priors]
-        sketch, sketch_cost = _settled(first, terms, limbs)
-        best = sketch if sketch_cost < min(cost - _SKETCH_COST, cost / 2) else best
-    best = with_fingers(best, person, camera)
+    return _settled(first, terms, limbs)
 
-    rotations = start.rotations.clone()
-    rotations[moved] = best.pose.rotations[moved]
-    if not person.found[HIPS].any():
+
+def as_far_as_shown(estimate: Estimate, found: Tensor, start: Pose) -> Pose:
+    """The estimate's pose for the joints that the (136,) `found` points show, and else `start`."""
+    rotations, moved = start.rotations.clone(), moved_joints(found)
+    rotations[moved] = estimate.pose.rotations[moved]
+    if not found[HIPS].any():
         rotations = _from_the_waist(rotations, start.rotations[0])
-    return Pose(_with_level_feet(rotations, best, moved), best.position)
+    return Pose(_with_level_feet(rotations, estimate, moved), estimate.position)
 
 
 def _settled(
@@ -140,8 +164,7 @@ def _hands_in_front(model: BodyModel) -> Term:
     return term
 
 
-def _moved_joints(person: Keypoints) -> list[int]:
-    found = person.found
+def moved_joints(found: Tensor) -> list[int]:
     moved: list[int] = [Joint.PELVIS]
     if found[SHOULDERS].any():
         moved += _SPINE

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -30,6 +30,7 @@ class Texture:
     Attributes:
         keep: an (H, W) mask of what keeps its aspect in a change of shape, besides what we find.
         protected: an (H, W) mask, toward which a change of shape fades out.
+        others: of the same person in other photos, with the same shape and in this one's light.
     """
 
     body: Body
@@ -39,6 +40,7 @@ class Texture:
     projection: str
     keep: Tensor | None = None
     protected: Tensor | None = None
+    others: tuple[Texture, ...] = ()
 
     @cached_property
     def picture(self) -> Box:
@@ -63,7 +65,8 @@ class Texture:
     @cached_property
     def layers(self) -> Layers:
         pieces = with_fine_hands(self.body, self.cutout, self.pieces)
-        return build_layers(self.body, self.cutout, pieces)
+        layers = build_layers(self.body, self.cutout, pieces)
+        return replace(layers, others=tuple(one.layers for one in self.others))
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class Avatar:
     pose: the edited pose.
     canvas: in the photo's pixels.
     turn_degrees: the sum of the turns so far, behind which the head and the feet lag.
+    moving: the joints that a clip moves. Their limbs are posed anew in each of its frames.
     """
 
     texture: Texture
@@ -92,6 +96,7 @@ class Avatar:
     canvas: Box
     turn_degrees: float = 0.0
     flesh: Flesh = Flesh()
+    moving: frozenset[int] = frozenset()
 
     @property
     def body(self) -> Body:
