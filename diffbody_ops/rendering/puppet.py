@@ -45,10 +45,9 @@ def puppet(avatar: Avatar) -> Json:
     body, plate = avatar.body, avatar.texture.plate
     scene = scene_of(replace(avatar, pose=avatar.stance), apart=True)
     surfaces = surfaces_of(scene)
-    skins, trunk = skins_of(scene, surfaces), surfaces[0].solid
-    # The trunk's front keeps the photo's own places, since a drag seldom shows its flanks.
-    as_seen = trunk.of(avatar.texture.layers.trunk.texels)
-    skins[0] = replace(skins[0], texels=skins[0].texels.where(trunk.back[:, None], as_seen))
+    # A drag seldom shows a limb's sides, so limbs keep the photo's own places.
+    limbs = [Skin(one.placed.layer, one.solid.of(one.placed.layer.texels)) for one in surfaces[1:]]
+    skins = [*skins_of(scene, surfaces[:1]), *limbs]
     ground = body.photo.clone()
     ground[plate.grid.box.slices] = plate.image
     frame, dressed = Box.of_image(ground), zip(surfaces, skins, strict=True)

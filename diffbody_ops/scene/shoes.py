@@ -15,7 +15,8 @@ from .motion import Motion
 from .placed import Placed
 
 # Up to this turn the photo's own picture of a shoe looks better, though it points the wrong way.
-FLAT_DEGREES = 55.0
+# A sandal's does for longer.
+FLAT_DEGREES, OPEN_DEGREES = 55.0, 115.0
 STOOD_ON_DEGREES, LEVELLED = (35.0, 60.0), 0.7  # a foot within this of level loses so much of it
 _UP = torch.tensor([0.0, -1, 0])
 
@@ -37,7 +38,10 @@ def shod(foot: Placed, side: int, motion: Motion) -> Placed:
     layers = motion.avatar.texture.layers
     ankle = layers.legs[side].ribbon.chain[2]
     then, now = (normalize(b.positions[ankle], dim=0) for b in (motion.before, motion.after))
-    if not motion.far or motion.turns[ankle] @ then @ now > math.cos(math.radians(FLAT_DEGREES)):
+    cosine = float(motion.turns[ankle] @ then @ now)
+    if not motion.far or cosine > math.cos(math.radians(FLAT_DEGREES)):
         return foot
     shoe = layers.closed.shoes[side]
-    return foot if shoe is None else placed_shoe(shoe, motion)
+    if shoe is None or (shoe.is_open and cosine > math.cos(math.radians(OPEN_DEGREES))):
+        return foot
+    return placed_shoe(shoe, motion)

@@ -19,7 +19,9 @@ from .solid import Solid, solid_of
 
 PROFILE_M = 0.012  # the body's profile is smoothed over this: more loses the chin
 DEPTH_RATIOS = (0.45, 1.45)  # how far it may flatten or deepen the inflated outline
-THROAT_M = 0.02  # hair beside the neck may push the throat forward by this
+# Hair beside the face and the neck may stand this far before them, and any distance above the brow,
+# which is between these heights over the neck's joint.
+THROAT_M, BROW_M = 0.02, (0.2, 0.14)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,10 @@ def hull_of(
     middle = torch.lerp(blur(middle, 5.0), blur(middle, PROFILE_M / STEP_M), follows)
     half, ahead = fuller * roundness * squared.sqrt(), form.middle - middle
     room = (blur(middle - bare.near, 0.7) + THROAT_M * (1 - snug)).clamp_min(0.02)
-    front = torch.lerp(half, torch.minimum(half, room), head) + form.relief
+    front = (
+        torch.lerp(half, torch.minimum(half, room), head * ramp(bare.rest[..., 1], *BROW_M))
+        + form.relief
+    )
 
     def at(field: Tensor) -> Tensor:
         return solid.of(field.flatten())

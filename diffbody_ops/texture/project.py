@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +11,8 @@ from torch import Tensor
 from ..core.box import Box
 from ..core.errors import DiffBodyError
 from ..fitting.body import Body
+from ..fitting.shared import sharing_one_shape
+from .alike import matched
 from .avatar import Avatar, Texture
 from .corrections import corrected
 from .cutout import cut_out
@@ -19,6 +21,7 @@ from .plate import clean_plate
 
 GARMENTS = ("auto", "trousers", "skirt")
 PROJECTIONS = ("layered", "paper")
+MOST_OTHERS = 7  # with the first photo, a view for every 45 degrees
 STEPS = 3  # the calls of `step`
 
 
@@ -38,6 +41,7 @@ def project_texture(
     items: Tensor | None = None,
     keep: Tensor | None = None,
     protected: Tensor | None = None,
+    also: Sequence[Body] = (),
 ) -> Avatar:
     """Args:
     background: the same view without the person.
@@ -45,6 +49,7 @@ def project_texture(
     items: an (H, W) map of `Item`s, in place of the parser's.
     keep: an (H, W) mask of what keeps its aspect in a change of shape, besides what we find.
     protected: an (H, W) mask of what a change of shape leaves as it is.
+    also: the same person in the same clothes, from other sides.
     """
     frame = Box.of_image(body.photo)
     if background is not None and Box.of_image(background) != frame:
@@ -55,6 +60,13 @@ def project_texture(
         )
     keep, protected = _mask(keep, "keep", frame), _mask(protected, "protect", frame)
     carried = carried if carried is not None and carried.any() else None
+    if len(also) > MOST_OTHERS:
+        raise DiffBodyError(f"`also` has {len(also)} views. Give at most {MOST_OTHERS}.")
+    if also and settings.projection == "paper":
+        raise DiffBodyError("The paper's `projection` takes one photo. Leave out `also`.")
+    also = [matched(body, one, f"View {number} of `also`") for number, one in enumerate(also, 1)]
+    body, *also = sharing_one_shape([body, *also])
+    others = tuple(project_texture(one, settings).texture for one in also)
     body = corrected(body, items, settings.garment, carried)
     matte = body.matte
     cutout = cut_out(body, matte)
@@ -63,7 +75,7 @@ def project_texture(
     step()
     plate = clean_plate(body, matte, background)
     step()
-    texture = Texture(body, cutout, pieces, plate, settings.projection, keep, protected)
+    texture = Texture(body, cutout, pieces, plate, settings.projection, keep, protected, others)
     return Avatar(texture, body.shape, body.pose, body.pose, frame)
 
 

@@ -30,6 +30,7 @@ TOP_M = 0.045  # above the ankle, where the leg has long taken over
 COLLAR_M = (-0.02, -0.008)  # from the ankle: a shoe's upper ends between these
 SQUARENESS = 0.9  # 1 makes each ring an ellipse, and 0 a rectangle
 HEEL_WIDTH = 0.62  # as a share of the width at the ball
+OPEN = 0.35  # the share of skin in a sandal
 SEEN_COSINE = (
     0.15,
     0.5,
@@ -42,6 +43,7 @@ class Shoe:
     layer: Layer  # closed, and wound outward
     offsets: Tensor  # (N, 3) from the ankle, in the rest frame
     ankle: Joint
+    is_open: bool  # a sandal or a bare foot, whose shape a last misses
 
 
 def shoes_of(layers: Layers) -> list[Shoe | None]:
@@ -62,7 +64,7 @@ def _twin(shoe: Shoe | None, side: int) -> Shoe | None:
     layer = replace(
         layer, faces=layer.faces.flip(1), parts=torch.full_like(layer.parts, FEET[side])
     )
-    return Shoe(layer, shoe.offsets * torch.tensor([-1, 1, 1]), ANKLES[side])
+    return Shoe(layer, shoe.offsets * torch.tensor([-1, 1, 1]), ANKLES[side], shoe.is_open)
 
 
 def _last(body: Body, side: int) -> Tensor:
@@ -119,7 +121,12 @@ def _shoe(layers: Layers, side: int) -> Shoe:
     layer = Layer(
         texels, places, faces, torch.zeros(len(offsets)), parts, whole, seen, in_photo=False
     )
-    return Shoe(layer, offsets, ANKLES[side])
+    tip = layers.legs[side].tip
+    foot = (look_up(tip.layer.whole[..., 3], tip.layer.texels) > 0.5) & (
+        tip.layer.texels[:, 1] > tip.joint[1]
+    )
+    bare = (look_up(layers.pieces.items, tip.layer.places[foot]) == Item.SKIN).float().mean()
+    return Shoe(layer, offsets, ANKLES[side], bool(bare > OPEN))
 
 
 def _colours(layers: Layers, side: int, fine: Tensor, offsets: Tensor, faces: Tensor) -> Tensor:
