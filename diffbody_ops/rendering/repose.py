@@ -19,6 +19,7 @@ from ..texture.avatar import Avatar
 from ..texture.cutout import Cutout
 from ..texture.layer import grid_faces
 from .drawing import WISPS_M, Drawing, Unseen, movement, sources, working_grid
+from .healing import heal
 
 TUCKED = 40.0  # added to the order of what is still hidden
 # The soft shadow of an arm on what it lies over: its depth, its blur and how far down it falls.
@@ -43,6 +44,7 @@ def draw_scene(scene: Scene, source: Cutout) -> Drawing:
     """With the real pixels from `source`."""
     grid, patches = _patches(scene)
     colour, opacity, invented, guessed = _blended(patches, patches, scene, source, grid)
+    _heal(colour, opacity, scene, patches, grid)
     if not scene.motion.far:
         _add_wisps(colour, scene, grid)
     moved = _moved(scene, grid)
@@ -64,6 +66,17 @@ def draw_apart(
         shown = [replace(patch, opacity=_visible_share(patch, beneath)) for patch in own]
         yield grid.box, *_blended(shown, patches, scene, source, grid)[:2]
         beneath += own
+
+
+def _heal(colour: Tensor, opacity: Tensor, scene: Scene, patches: list[_Patch], grid: Grid) -> None:
+    layers, hair = scene.motion.avatar.texture.layers, torch.zeros(grid.size[::-1])
+    for patch in patches:
+        if patch.placed.layer in (layers.hair, *layers.held):
+            hair[patch.box.slices] += patch.opacity
+    hair, cutout = resize(hair, grid.box.size), layers.cutout
+    for join in scene.joins:
+        join = replace(join, ends=cutout.grid.to_px(join.ends) - grid.box.corners[0])
+        heal(colour, opacity, hair, join, cutout.cells_per_m / cutout.grid.scale)
 
 
 def _patches(scene: Scene) -> tuple[Grid, list[_Patch]]:

@@ -1,4 +1,4 @@
-"""Joins a lifted arm to the trunk in smooth outlines: under the arm, and over the shoulder."""
+"""Joins a lifted arm to the trunk in one smooth outline, under the arm."""
 
 from __future__ import annotations
 
@@ -19,12 +19,11 @@ from ..texture.shoulder import Shoulder
 from .motion import Sheet
 from .placed import Placed
 
-FLANK_M, YOKE_M, ARM_M = 0.07, 0.025, 0.16  # ends: below the armpit, toward the neck, on the arm
+FLANK_M, ARM_M = 0.07, 0.16  # the curve's ends: below the armpit, and on the arm
 OPEN_DEGREES = (62.0, 95.0)  # between flank and arm; in a narrower angle a crease is right
-LIFTED_DEGREES, RAISED_DEGREES = (8.0, 22.0), (110.0, 90.0)  # of the arm's swing: a smooth top
 HANDLES = (0.55, 0.36)  # of a curve, as shares of its chord: in a right angle, and opened out
 SOFT_M = 0.075  # how far into the trunk its outline's motion reaches
-MOST_OUT_M = 0.025
+MOST_IN_M, MOST_OUT_M = 0.05, 0.025
 STATIONS = 32
 
 
@@ -35,33 +34,24 @@ class _Seam:
     ends: Tensor  # (2, 2) in the photo: where it leaves the trunk's outline, and a little before
     columns: Tensor  # the ribbon's, in their order toward this outline
     outward: Tensor  # (2,) roughly away from the person
-    most_in_m: float
 
 
 def smoothly_joined(
-    sheet: Sheet, arm: Placed, ribbon: Ribbon, shoulder: Shoulder, swing: Tensor, layers: Layers
+    sheet: Sheet, arm: Placed, ribbon: Ribbon, shoulder: Shoulder, layers: Layers
 ) -> tuple[Sheet, Placed]:
-    """The trunk and the arm, with their outlines drawn onto curves from the one to the other."""
+    """The trunk and the arm, with their outlines drawn onto a curve from the one to the other."""
     unit, pivot, down, outward = shoulder.unit, shoulder.pivot, shoulder.down, shoulder.outward
     side = float((outward @ across_of(down)).sign())
     to_top = torch.arange(ribbon.across.shape[1])
     to_top = to_top if side > 0 else to_top.flip(0)
-    lift = -side * swing.rad2deg()
-    lift = torch.where(lift < -120, lift + 360, lift)
 
     below = (shoulder.armpit - pivot) @ down + unit * (FLANK_M + torch.tensor([[0], [0.05]]))
     flank = _leaving(pivot + below * down - 0.09 * unit * outward, 0.19 * unit * outward, layers)
     if flank is not None:
-        seam = _Seam(flank, to_top.flip(0), outward, 0.05)
+        seam = _Seam(flank, to_top.flip(0), outward)
         up, onward = _ways(seam, sheet, arm, ribbon, layers)
         amount = ramp((-up @ onward).clamp(-1, 1).acos().rad2deg(), *OPEN_DEGREES)
         amount = amount * (onward @ outward > 0)
-        sheet, arm = _onto_curve(seam, float(amount), sheet, arm, ribbon, shoulder, layers)
-    inward = unit * (YOKE_M + torch.tensor([[0], [0.025]]))
-    yoke = _leaving(pivot - inward * outward, -0.13 * unit * down, layers)
-    if yoke is not None:
-        seam = _Seam(yoke, to_top, outward - down, 0.018)
-        amount = ramp(lift, *LIFTED_DEGREES) * ramp(lift, *RAISED_DEGREES)
         sheet, arm = _onto_curve(seam, float(amount), sheet, arm, ribbon, shoulder, layers)
     return sheet, arm
 
@@ -111,7 +101,7 @@ def _onto_curve(
     edge, reached = _outline(local(lattice.follow(sheet.cells, _solid_near(shoulder, layers))))
     # The trunk reaches out as far as the joint. From there on it only gives way.
     joint = float(local(lattice.follow(sheet.cells, shoulder.pivot))[0])
-    step = (wanted - edge).clamp(-seam.most_in_m * unit, MOST_OUT_M * unit)
+    step = (wanted - edge).clamp(-MOST_IN_M * unit, MOST_OUT_M * unit)
     step = torch.where(step > 0, step * ramp(along, joint + 0.2, joint), step)
     step = smoothed(bridged(step, reached), 1.2) * ramp(along, 0, 0.15)
 
@@ -125,7 +115,7 @@ def _onto_curve(
     cells = cells + pushed(cells) * ramp(ribbon.along_m, 0.01, -0.03)[:, None, None]
 
     share, outward = local(rim).unbind(-1)
-    push = (_at(wanted, share) - outward).clamp(-seam.most_in_m * unit, 0.04 * unit)
+    push = (_at(wanted, share) - outward).clamp(-MOST_IN_M * unit, 0.04 * unit)
     push = push * ramp(ribbon.along_m, -0.03, 0.01) * (torch.arange(len(push)) < row)
     spans = ramp(seam.columns.argsort().float(), 0.4 * len(seam.columns), len(seam.columns) - 2)
     cells = cells + amount * (smoothed(push, 1.0)[:, None] * spans)[..., None] * frame[1]

@@ -18,6 +18,14 @@ TRUNK, BEFORE_TRUNK, BEHIND_TRUNK, HAIR, BEFORE_HAIR = 0.0, -2.0, 8.0, -10.0, -1
 
 
 @dataclass(frozen=True, eq=False)
+class Join:
+    """Around a segment, two layers meet in an outline that the photo does not have."""
+
+    ends: Tensor  # (2, 2) in cells
+    reach_m: float
+
+
+@dataclass(frozen=True, eq=False)
 class Placed:
     """A layer, or some of its faces, in the edited pose. Places are in the cutout's cells."""
 

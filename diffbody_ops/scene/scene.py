@@ -32,13 +32,13 @@ from .limbs import (
     swing_of,
 )
 from .motion import Motion, Sheet, moved_sheet, trunk_surface
-from .placed import PARTED_M, Placed
+from .placed import PARTED_M, Join, Placed
 from .shoes import shod
 
 STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
 SEAM_M = (-0.01, 0.05)  # along an arm, where it comes out from behind the trunk's shoulder
 BEHIND_M = 0.07  # a limb this much further from the lens than the spine is behind the trunk
-NEIGHBOUR_M = 0.05
+NEIGHBOUR_M, JOIN_M = 0.05, 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,7 @@ class Scene:
     legs_apart: bool  # whether the legs are layers of their own
     replaced: list[Layer]  # parts of the photo for which something else stands in
     hands_leave: bool  # whether either arm is posed anew
+    joins: list[Join]
 
 
 @torch.no_grad()
@@ -80,8 +81,7 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
         sheet = replace(sheet, cells=sheet.cells + bared * layers.widening)
         for side, (limb, shoulder) in enumerate(zip(layers.arms, layers.shoulders, strict=True)):
             if bearings[side].reposed:
-                swing = swing_of(limb, bearings[side], motion, plain)
-                joined = smoothly_joined(sheet, arms[side][0], limb.ribbon, shoulder, swing, layers)
+                joined = smoothly_joined(sheet, arms[side][0], limb.ribbon, shoulder, layers)
                 sheet, arms[side][0] = joined
         parted = parted.maximum(ramp((plain.cells - sheet.cells).norm(dim=-1) / unit, *PARTED_M))
         body = _on_sheet(layers.trunk_alone if legs else layers.trunk, sheet, order.TRUNK, parted)
@@ -111,7 +111,22 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
         bool(legs),
         _replaced(others, limbs),
         leave or motion.far,
+        [] if motion.far else _joins(layers, bearings, sheet),
     )
+
+
+def _joins(layers: Layers, bearings: list[Bearing], sheet: Sheet) -> list[Join]:
+    """The shoulder with its armpit, and the wrist, of each arm that is posed anew."""
+    joins = []
+    for shoulder, bearing in zip(layers.shoulders, bearings, strict=True):
+        if bearing.reposed:
+            root, elbow, wrist = bearing.joints
+            armpit = layers.form.lattice.follow(sheet.cells, shoulder.armpit)
+            joins += [
+                Join(torch.stack([root, armpit]), shoulder.radius / shoulder.unit + JOIN_M),
+                Join(torch.stack([wrist.lerp(elbow, 0.2), wrist.lerp(elbow, 0.1)]), 1.4 * JOIN_M),
+            ]
+    return joins
 
 
 def _replaced(drawn: list[Placed], limbs: list[Extremity]) -> list[Layer]:
@@ -147,8 +162,9 @@ def _with_shoulders(layers: Layers, bearings: list[Bearing], motion: Motion, pla
         sleeve = look_up(layers.pieces.piece, places) == ARM_PIECES[layers.arms.index(arm)]
         outer = (places - shoulder.pivot) @ shoulder.outward > 0
         shares *= (1.6 * blur((sleeve | outer).float(), 1.0)).clamp(max=1)  # a bust is no sleeve
-        swung = bearing.joints[0] + turned(cells - bearing.joints[0], swing)
-        cells = torch.lerp(cells, swung, shares[..., None])
+        cells = cells + (
+            turned(cells - bearing.joints[0], swing * shares) - cells + bearing.joints[0]
+        )
     return Sheet(cells, plain.depth)
 
 
@@ -210,10 +226,10 @@ def _arm_order(
     then, now = (
         b.positions[chain, 2] - b.positions[Joint.SPINE2, 2] for b in (motion.before, motion.after)
     )
+    hidden = arm.ribbon.hidden[(arm.ribbon.along_m - 0.15).abs() < 0.06].mean() > BENEATH
     if bearing.reposed or motion.far:
         spine = motion.after.positions[[Joint.PELVIS, Joint.SPINE2, Joint.NECK]]
         beside = spine[(spine[:, 1] - motion.after.positions[chain[2], 1]).abs().argmin(), 2]
-        hidden = arm.ribbon.hidden[(arm.ribbon.along_m - 0.15).abs() < 0.06].mean() > BENEATH
         far_side = ((hidden | shoulder.behind) & (not motion.far)) | (
             now[:2].mean() > 1.5 * BEHIND_M
         )
@@ -221,7 +237,8 @@ def _arm_order(
         if motion.far and bearing.depths[0] - spine[2, 2] > 0.5 * BEHIND_M:
             behind = torch.stack([torch.tensor(True), bearing.depths[2] > beside - BEHIND_M])
     else:
-        behind = (((now - then)[1] > 0.4 * BEHIND_M) & ~arm.lies_on_trunk.any()).expand(2)
+        recedes = (now - then)[:2].max() > 0.4 * BEHIND_M
+        behind = (recedes | hidden) & ~arm.lies_on_trunk.cummax(0).values
     upper, lower = (order.BEHIND_TRUNK if one else order.BEFORE_TRUNK for one in behind)
     upper = order.BESIDE_TRUNK if upper > 0 and bearing.reposed and not motion.far else upper
     at_face = bearing.depths[2] < motion.after.positions[Joint.HEAD, 2] - 0.12

@@ -46,6 +46,7 @@ class Extremity:
     # (3,) 1 for each joint that lies on the trunk or against it, and (2,) bool for each bone that
     # the photo shows in front of it.
     touching: Tensor = field(default_factory=lambda: torch.zeros(3))
+    beside: Tensor = field(default_factory=lambda: torch.zeros(3))  # 1 for each that is near it
     lies_on_trunk: Tensor = field(default_factory=lambda: torch.zeros(2, dtype=torch.bool))
 
 

@@ -40,7 +40,7 @@ ROOMY = 0.25  # the share of the source that is to be deep enough for the coarse
 # from another height costs more than one from the side. In squared colour, per squared hole height.
 COST_ACROSS, COST_DOWN = 0.01, 0.3
 SEAM_PX = 3.0  # at each level, how far into the hole a miss on its rim is corrected
-OVERUSE = 0.0006  # the cost of each further use of one place, which keeps patches from tiling
+OVERUSE = 0.001  # the cost of each further use of one place, which keeps patches from tiling
 CROSSING = 6.0
 KNOWN_WEIGHT = 8.0
 # A fourth channel holds how busy the picture is (Newson et al. 2014). Without it, plain patches
@@ -212,6 +212,7 @@ class _Level:
         self.usable = torch.from_numpy(whole).bool().flatten()
         self.wanted = functional.max_pool2d(self.hole[None].float(), PATCH, STRIDE)[0] > 0
         self.corners = self.wanted.nonzero().flip(1) * STRIDE
+        self.uses = torch.zeros(len(self.usable) // STRIDE)  # of each block, as a source
         self.random = torch.Generator().manual_seed(0)
 
     def solve(self, coarser: Tensor | None, rounds: int) -> tuple[Tensor, Tensor | None]:
@@ -284,8 +285,8 @@ class _Level:
         costs = torch.cat([-2 * weights * self._patches(corners), weights], 1) @ values.T
         costs += torch.cdist(corners * self.costs.sqrt(), sources * self.costs.sqrt()).square_()
         place = (sources // STRIDE) @ torch.tensor([1, self.width])
-        uses, best = torch.zeros(int(place.max()) + 1), torch.zeros(len(costs), dtype=torch.long)
-        for rows in torch.randperm(len(costs), generator=self.random).chunk(4):
+        uses, best = self.uses, torch.zeros(len(costs), dtype=torch.long)
+        for rows in torch.randperm(len(costs), generator=self.random).chunk(6):
             best[rows] = (costs[rows] + OVERUSE * uses[place]).min(1).indices
             uses += torch.bincount(place[best[rows]], minlength=len(uses))
         return sources[best] - corners

@@ -39,7 +39,8 @@ from .shoulder import Shoulder, find_shoulders
 from .tips import tip_layer
 from .trunk import TrunkView, trunk_pictures
 
-ON_TRUNK_M, TOUCHING_M = 0.02, (-0.07, -0.03)  # depths inside its outline
+# Depths inside the trunk's outline.
+ON_TRUNK_M, TOUCHING_M, BESIDE_M = 0.02, (-0.07, -0.03), (-0.13, -0.08)
 CROTCH_M = (0.085, 0.15)  # below the hip joints, the trunk gives way to the legs between these
 
 
@@ -183,13 +184,14 @@ def _against(
     lower = rows[ribbon.along_m > ribbon.lengths_m[0]].mean() > 0.08 or lying(hand).sum() > 20
     holds_there = thing is not None and lying(thing).sum() > 40
     touching = ramp(look_up(depth_m, frame.to_texels(ribbon.joints)), *TOUCHING_M)
+    beside = ramp(look_up(depth_m, frame.to_texels(ribbon.joints)), *BESIDE_M)
     fingers = ribbon.joints[2] + 0.08 * unit * normalize(ribbon.joints.diff(dim=0)[1], dim=0)
     touching[2] = touching[2].maximum(ramp(look_up(depth_m, frame.to_texels(fingers)), -0.02, 0))
     touching[1] *= touching[2] * ramp(
         look_up(depth_m, frame.to_texels(ribbon.joints[1])), -0.02, 0.02
     )
     lies = torch.tensor([bool(rows[upper].mean() > 0.2), bool(lower or holds_there)])
-    return replace(arm, touching=touching, lies_on_trunk=lies)
+    return replace(arm, touching=touching, beside=beside, lies_on_trunk=lies)
 
 
 def _reflected(texels: Tensor, frame: Frame) -> Tensor:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import max_pool1d, pad
@@ -29,12 +30,14 @@ ROW_M, COLUMNS = 0.008, 13
 # An edge against the background is followed this closely. One against the person is only as good
 # as the parser, and a hidden one is a guess, so they are smoothed over more.
 EDGE_M, CONTACT_M, HIDDEN_M = 0.003, 0.014, 0.03
+SKIN_M = 0.006  # more, since skin has no folds
 MOST_EASE_M = 0.1
 # A limb that is partly hidden is widened by this share before any of it is invented. The shadow
 # along what hid it then serves as the shade of its own edge.
 STRETCH = 0.3
 RIM_M, SHADOW_M = 0.003, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
-MOST_GAIN = 0.12  # the log of how much lighter than its twin a limb is taken to be
+# The log of how much lighter than its twin a limb is taken to be; at its root it meets the trunk.
+MOST_GAIN, MOST_GAIN_AT_ROOT = 0.12, 0.45
 FOLD_COSTS = 0.5  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 
@@ -214,9 +217,10 @@ def mirror_ribbon(twin: Ribbon, own: Ribbon, unit: float) -> Ribbon:
         ((one.layer.whole[..., :3] * real).sum(1) / real.sum(1).clamp_min(1) + 0.05).T.log()
         for one, real in ((own, ours), (twin, theirs))
     )
-    gain = smoothed(
-        (ours - theirs).mean(0).expand(3, -1).clamp(-MOST_GAIN, MOST_GAIN) * rows, 0.07 * unit
+    most = MOST_GAIN + (MOST_GAIN_AT_ROOT - MOST_GAIN) * ramp(
+        torch.arange(rows.shape[1]) / unit + START_M, 0.15, 0.05
     )
+    gain = smoothed((ours - theirs).mean(0).expand(3, -1).clamp(-most, most) * rows, 0.07 * unit)
     gain = (gain / (smoothed(rows, 0.07 * unit) + 0.002)).exp().T[:, None]
     picture = (twin.layer.whole * pad(gain, (0, 1), value=1)).clamp_(max=1)
     layer = Layer(
@@ -279,6 +283,7 @@ def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
     ease = bridged(targets.diff(dim=0)[0] - usual, in_view) * _nearness(in_view, 0.12 * unit)
     targets = torch.where(in_view, targets, centre + outward * (usual + ease) / 2)
     reach_m = torch.where(free, EDGE_M, torch.where(hidden > 0.01 * unit, HIDDEN_M, CONTACT_M))
+    reach_m = torch.where(side_items == Item.SKIN, reach_m + SKIN_M, reach_m)
     weights = (EDGE_M / torch.where(in_view, reach_m, HIDDEN_M)) ** 4
     hems = (side_items == Item.SKIN).diff(dim=1, prepend=side_items[:, :1] == Item.SKIN) & in_view
     full = fair_curves(targets, weights, max(EDGE_M * unit, 1.2), hems)
@@ -324,8 +329,18 @@ def _relaxed(view: LimbView, edges: Tensor) -> Tensor:
     width = edges.diff(dim=0)[0]
     width = width.lerp(smoothed(bridged(width, ~near_joint), 0.015 * unit), folded)
     aside = edges.mean(0) - view.own.shape[1] / 2
-    astray = smoothed(aside, 0.02 * unit + 0.03 * unit * (1 - folded)) * ramp(
-        view.along_m, 0.04, 0.2
+    # The joints are a little off. Rows that hug the limb say by how much, and loose cloth does not.
+    knots = torch.tensor([0, view.lengths_m[0], view.lengths_m.sum()])
+    hats = torch.stack(
+        [torch.from_numpy(np.interp(view.along_m, knots, one)).float() for one in torch.eye(3)[1:]],
+        1,
+    )
+    snug = (view.bare / width.clamp_min(1)).clamp(max=1)[:, None] ** 3 * ~(
+        near_joint & (folded > 0.5)
+    )[:, None]
+    astray = hats @ torch.linalg.lstsq(snug * hats, snug * aside[:, None]).solution[:, 0]
+    astray = astray.lerp(
+        smoothed(aside, 0.02 * unit), folded * ramp((view.along_m - knots[1]).abs(), 0.16, 0.08)
     )
     return edges.mean(0) - astray + outward * width / 2
 

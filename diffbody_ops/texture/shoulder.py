@@ -12,17 +12,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..core.pixels import blur, depth_in, look_up, ramp
+from ..core.pixels import blur, centres, depth_in, look_up, ramp
 from ..perception.items import Item
 from ..perception.parser import distance_to_bones
 from .cutout import Cutout
 from .pieces import Piece, Pieces
 from .ribbon import across_of
 
-RADIUS_M = (0.048, 0.085)  # of a bare shoulder, and of the most padded
+RADIUS_M = (0.043, 0.075)  # of a bare shoulder, and of the most padded
+# The arm turns about the centre of the shoulder's round, which keeps that round. It lies up to this
+# far above and outside the fitted joint, and has this share of the joint's depth in the outline.
+CORNER_M, ROUND = 0.02, 0.75
 ARMPIT_M = 0.06  # below the joint's round
 ARMPIT_INWARD_M = 0.035
-GATHER_M = 0.04
+GATHERED = (-0.3, 2.5)  # radians from the top of the shoulder, over which its cloth gathers
 BEHIND_M = 0.075  # a shoulder that is this much further off than the other is the far one
 HINGE_M = 0.075  # the stretch of sleeve over which cloth takes up the arm's turn
 
@@ -66,25 +69,39 @@ class Shoulder:
         normal = across_of(normalize(self.armpit - top, dim=0))
         beyond = (places - self.armpit) @ (normal * (normal @ self.outward).sign())
         share = ramp(beyond, 0, HINGE_M * self.unit)
-        # The point of the shoulder stays where it is, and the cloth below it gathers.
-        below = ramp((places - self.pivot) @ self.sleeve, -0.8 * self.radius, GATHER_M * self.unit)
-        return torch.minimum(share * share * (3 - 2 * share), below)
+        offsets = places - self.pivot
+        angles = torch.atan2(offsets @ self.outward, -offsets @ self.down)
+        around = ramp(torch.remainder(angles + 1.2, 2 * torch.pi) - 1.2, *GATHERED)
+        around = torch.maximum(
+            around, ramp(offsets @ self.sleeve, 0.04 * self.unit, 0.14 * self.unit)
+        )
+        return share * share * (3 - 2 * share) * around
+
+
+def _below(joints: Tensor, down: Tensor, cutout: Cutout) -> Tensor:
+    """Bool: where hair lies on the shoulders, and not above them."""
+    yoke = torch.stack([joints, joints + 0.3 * cutout.cells_per_m * down], 1)
+    bones = torch.cat([yoke, yoke[None, :, 0]])
+    apart = distance_to_bones(centres(cutout.grid.size), bones).amin(0)
+    return apart < 0.055 * cutout.cells_per_m
 
 
 def find_shoulders(joints: Tensor, down: Tensor, cutout: Cutout, pieces: Pieces) -> list[Shoulder]:
     """From the (2, 3) fitted joints, moved so that their rounds lie inside the person."""
-    unit, solid, cells = cutout.cells_per_m, cutout.alpha > 0.5, cutout.project(joints)
+    unit, cells = cutout.cells_per_m, cutout.project(joints)
+    solid = (cutout.alpha > 0.5) & ((pieces.piece != Piece.HAIR) | _below(cells, down, cutout))
     depth = blur(depth_in(solid), 0.01 * unit)
     slopes = torch.stack(torch.gradient(depth)[::-1], -1)
     least, most = (radius * unit for radius in RADIUS_M)
     shoulders, across = [], across_of(down)
     for side, (joint, other) in enumerate(zip(cells, cells.flip(0), strict=True)):
-        inside = float(look_up(depth, joint))
-        pivot = joint + normalize(look_up(slopes, joint), dim=0) * min(
-            max(least - inside, 0), 0.03 * unit
-        )
-        radius, apart = min(max(inside, least), most), float((joint - other) @ across)
+        apart = float((joint - other) @ across)
         outward = across if apart > 0 else -across
+        radius = min(max(ROUND * float(look_up(depth, joint)), least), most)
+        pivot = joint + CORNER_M * (outward * min(abs(apart) / 0.3, unit) - down * unit)
+        for _ in range(5):
+            lack = min(max(radius - float(look_up(depth, pivot)), 0), 0.012 * unit)
+            pivot = pivot + lack * normalize(look_up(slopes, pivot), dim=0)
         inward = ARMPIT_INWARD_M * min(abs(apart) / 0.3, unit)
         sleeve = normalize(pieces.arms[side, 1] - pivot, dim=0)
         sleeved = int(look_up(pieces.items, pivot + 0.5 * radius * (down + outward))) != Item.SKIN
