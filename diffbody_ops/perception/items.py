@@ -28,13 +28,26 @@ class Item(IntEnum):
 
 
 class Limb(IntEnum):
-    """The pieces of a person that can hide each other. The trunk has the head and any skirt."""
+    """The pieces of a person that can hide each other. The trunk has the head and any skirt.
+
+    A carried thing belongs to the limb that it hangs on.
+    """
 
     TRUNK = 0
     LEFT_ARM = 1
     RIGHT_ARM = 2
     LEFT_LEG = 3
     RIGHT_LEG = 4
+
+
+class Stretch(IntEnum):
+    """The parts of an arm. A hand is named by how much of it shows."""
+
+    UPPER_ARM = 0
+    FOREARM = 1
+    OPEN_HAND = 2
+    FIST = 3
+    PART_OF_HAND = 4
 
 
 GARMENTS = (Item.TOP, Item.COAT, Item.DRESS, Item.SKIRT, Item.TROUSERS)

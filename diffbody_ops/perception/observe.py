@@ -15,21 +15,22 @@ from ..core.weights import Models
 from .choice import choose_person, given_matte, nobody
 from .face_hands import with_face_and_hands
 from .items import Item
-from .keypoints import COUNT, FACE, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre
+from .keypoints import ARMS, COUNT, FACE, LEFT_HAND, RIGHT_HAND, Keypoints, Point, pixels_per_metre
 from .matte import seen_through, soften
 from .neighbours import neighbours_of
 from .outline import Outline, outline_person
-from .outliner import Outliner
+from .outliner import Outliner, Parsed
+from .parser import JOINTS
 from .people import look_closer
 from .recut import recut
 from .snapping import borders
-from .strays import with_stray_hand
 
 SMALLEST_PX_PER_M = 36  # a standing adult about 64 px tall
 SURVEY_CELLS = 120_000
 MATTE_CELLS = 700_000
 # How far the segmenter's outline may be off, in its own cells: on cloth, and on hair.
 EDGE_DOUBT, HAIR_DOUBT = 2.5, 7.0
+ASTRAY_M, SURE_JOINT = 0.06, 0.6  # nearer than that, the pose network places a joint as well
 GAP_M = 0.045  # from where two limbs meet, there may be a gap between them
 RECUT_M = 0.014  # and how far where the colours on its two sides are plainly different
 
@@ -92,13 +93,14 @@ def observe(
     rest = [other for i, other in enumerate(people) if i != index]
     others = neighbours_of(photo, outliner.grid, person, rest, models)
     matte = None if given is None else outliner.grid.take(given)
-    outline = outline_person(outliner, person, matte, others)
-    if sighting is not None and _hair_for_face(outline, person):
+    reading = outliner.parse(person)
+    if sighting is not None and _hair_for_face(reading, outliner.grid, person):
         people[index] = person = _facing_away(person)
-        outline = outline_person(outliner, person, matte, others)
-    if sighting is not None and (moved := with_stray_hand(person, outline.items, outliner)):
+        reading = outliner.parse(person)
+    if sighting is not None and (moved := _with_arms_of(reading, person)):
         people[index] = person = moved
-        outline = outline_person(outliner, person, matte, others)
+        reading = outliner.parse(person)
+    outline = outline_person(outliner, person, reading, matte, others)
     if outline.person.sum() < 0.03 * outline.cells_per_m**2:
         raise nobody()
     if sighting is not None:  # a landmark that lies off the person is a guess
@@ -136,14 +138,27 @@ def person_matte(photo: Tensor, observation: Observation) -> Tensor:
     return matte
 
 
-def _hair_for_face(outline: Outline, person: Keypoints) -> bool:
+def _with_arms_of(reading: Parsed, person: Keypoints) -> Keypoints | None:
+    """The keypoints, if the parser is sure that an elbow or a wrist lies elsewhere."""
+    apart_m = (reading.joints - person.points[JOINTS])[:, :2].norm(dim=1) / pixels_per_metre(person)
+    wrong = (apart_m > ASTRAY_M) & (reading.joints[:, 2] > SURE_JOINT) & person.found[JOINTS]
+    points = person.points.clone()
+    for side, (_, hand) in enumerate(ARMS):
+        if person.found[hand].sum() > 12:  # its own network has found the hand there
+            wrong[2 * side + 1] = False
+        points[hand] *= ~wrong[2 * side + 1]
+    points[JOINTS] = torch.where(wrong[:, None], reading.joints, points[JOINTS])
+    return replace(person, points=points) if wrong.any() else None
+
+
+def _hair_for_face(reading: Parsed, grid: Grid, person: Keypoints) -> bool:
     """The pose network may take a back for a front. Then there is hair in the face's place."""
     points = person.points[:, :2]
     across = float(points[Point.LEFT_SHOULDER, 0] - points[Point.RIGHT_SHOULDER, 0])
     if person.found[FACE].any() or across < 0.22 * pixels_per_metre(person):
         return False
     face = points[[Point.NOSE, Point.LEFT_EYE, Point.RIGHT_EYE]]
-    on_hair = look_up(outline.items == Item.HAIR, outline.grid.to_cells(face))
+    on_hair = look_up(reading.items.permute(1, 2, 0), grid.to_cells(face)).argmax(1) == Item.HAIR
     return bool((on_hair & person.found[Point.NOSE]).all())
 
 

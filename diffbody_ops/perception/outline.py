@@ -16,9 +16,9 @@ from ..core.pixels import Grid, blur, depth_in, grow, inside, joined_to, look_up
 from .items import Item, among
 from .keypoints import Keypoints, Point
 from .neighbours import Neighbours
-from .outliner import Outliner
+from .outliner import Outliner, Parsed
 from .parser import HAND_BONES, bones_of
-from .regions import VOTE_LOGITS, whole_bags, whole_items, whole_limbs
+from .regions import VOTE_LOGITS, whole_bags, whole_items
 from .segmenter import BOX_END, BOX_START, ON
 from .straps import with_straps
 from .strays import held_things
@@ -43,6 +43,7 @@ class Outline:
     cells_per_m: float
     items: Tensor  # uint8 `Item`s
     limbs: Tensor  # uint8 `Limb`s, of which those on the person count
+    stretches: Tensor  # uint8 `Stretch`es, of which those on an arm count
     others: Tensor
     in_front: Tensor  # those of the others who stand nearer to the camera
     maleness: float  # by their looks, from -1 to 1
@@ -62,10 +63,10 @@ class Outline:
 
 
 def outline_person(
-    outliner: Outliner, person: Keypoints, given: Tensor | None, others: Neighbours
+    outliner: Outliner, person: Keypoints, reading: Parsed, given: Tensor | None, others: Neighbours
 ) -> Outline:
     """A `given` matte of the person is taken as it is."""
-    items, limbs, maleness = outliner.parse(person)
+    items = reading.items.clone()
     parsed = items[1:].logsumexp(0) - items[0]
     segmented = _segmented(outliner, person, parsed > 0)
     logits = _fused(outliner, parsed, segmented) if given is None else 20 * (given - 0.5)
@@ -92,8 +93,8 @@ def outline_person(
         held_things(outliner, person, labels, parsed) & ~crowd, Item.CARRIED
     )
     labels = labels if given is None else labels * mask
-    limb = whole_limbs(outliner, limbs, labels)
-    return Outline(outliner.grid, unit, labels, limb, crowd, in_front, maleness)
+    limbs, stretches = (one.max(0).indices.byte() for one in (reading.limbs, reading.stretches))
+    return Outline(outliner.grid, unit, labels, limbs, stretches, crowd, in_front, reading.maleness)
 
 
 def _segmented(outliner: Outliner, person: Keypoints, parsed: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ from .parser import (
     features_of,
     guides_of,
     load_head,
+    peaks_of,
 )
 from .segmenter import MASK_STRIDE, SIDE_STEP, Segmenter, encode
 
@@ -41,6 +42,17 @@ def segmenter_size(width: float, height: float, cells: int = SEGMENTER_CELLS) ->
     """The segmenter's input for a crop of this shape."""
     steps = math.sqrt(cells / (width * height)) / SIDE_STEP
     return max(round(width * steps), 2) * SIDE_STEP, max(round(height * steps), 2) * SIDE_STEP
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """The parser's reading of one person. Maps are (K, h, w) logits."""
+
+    items: Tensor
+    limbs: Tensor
+    stretches: Tensor
+    joints: Tensor  # (4, 3) the pixels of its `JOINTS`, and how sure it is of each
+    maleness: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +76,20 @@ class Outliner:
         unit = pixels_per_metre(person) * grid.scale
         return cls(grid, grid.take(photo), segmenter, features, unit)
 
-    def parse(self, person: Keypoints) -> tuple[Tensor, Tensor, float]:
-        """One person's (K, h, w) logits of `Item`s and of `Limb`s, and their maleness."""
+    def parse(self, person: Keypoints) -> Parsed:
         points = self.points(person) * pad(self._stretch, (0, 1), value=1)
         points *= (person.points != 0).any(1, keepdim=True)
         _, rows, columns, _ = self.segmenter.fine.shape
         size = (MASK_STRIDE * columns, MASK_STRIDE * rows)
         guides = guides_of(points, self.cells_per_m * float(self._stretch.mean()), size)
         reading = load_head()(self.features, guides[None])
-        items, limbs = (
+        items, limbs, stretches = (
             torch.stack([resize(one.contiguous(), self.grid.size) for one in logits[0]])
-            for logits in reading[:2]
+            for logits in reading[:3]
         )
-        return items, limbs, float((reading.male / 2).tanh())
+        joints = peaks_of(reading.joints[0], self.cells_per_m / MASK_STRIDE)
+        joints[:, :2] = self.grid.to_px(joints[:, :2] * MASK_STRIDE / self._stretch)
+        return Parsed(items, limbs, stretches, joints, float((reading.male / 2).tanh()))
 
     @cached_property
     def _stretch(self) -> Tensor:

@@ -15,10 +15,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as fn
 
+from ..core.box import Box
 from ..core.pixels import centres, resize
 from ..core.weights import Models
 from .dino import LAYERS, PATCH, WIDTH, describe
-from .items import Item, Limb
+from .items import Item, Limb, Stretch
 from .keypoints import ARMS, Point
 from .segmenter import Segmenter
 from .transformer import attention
@@ -27,8 +28,10 @@ FILE_NAME = "parser.safetensors"
 DESCRIBED_SHARE = 0.75  # DINOv2's patches along a side, for each of SAM's coarse cells
 HAND_M = 0.15
 _NEAR_M = (0.04, 0.16)  # how far from a bone its two input channels reach
+_PEAK_M = 0.05
 BONES = 12  # the head, the trunk, three for each arm and two for each leg
 HAND_BONES = [4, 7]
+JOINTS = [Point.LEFT_ELBOW, Point.LEFT_WRIST, Point.RIGHT_ELBOW, Point.RIGHT_WRIST]
 _GUIDES = 2 * BONES + 1
 _DEEP, _MIDDLE, _FINE, _HEADS = 128, 64, 32, 4
 _GAINS = (1, 3, 4, 8)  # bring each of the `Features` to about unit spread
@@ -48,6 +51,8 @@ class Reading(NamedTuple):
 
     items: Tensor  # (B, len(Item), h, w)
     limbs: Tensor  # (B, len(Limb), h, w)
+    stretches: Tensor  # (B, len(Stretch), h, w)
+    joints: Tensor  # (B, len(JOINTS), h, w) where each lies, as a softmax over the picture
     male: Tensor  # (B,)
 
 
@@ -104,6 +109,13 @@ def guides_of(points: Tensor, unit: float, size: tuple[int, int]) -> Tensor:
     return torch.cat([*near, ((places - neck) @ down / unit).clamp(-1, 2)[None]])
 
 
+def peaks_of(logits: Tensor, unit: float) -> Tensor:
+    """(K, 3) the peak of each (K, h, w) heatmap, and the share of it that lies close around."""
+    shares, places = logits.flatten(1).softmax(1), centres(Box.of_image(logits[0]).size).view(-1, 2)
+    shares = shares * (torch.cdist(places[shares.argmax(1)], places) < _PEAK_M * unit + 1)
+    return torch.cat([fn.normalize(shares, p=1, dim=1) @ places, shares.sum(1, keepdim=True)], 1)
+
+
 class _Block(nn.Module):
     """Looks at each cell's neighbours, and then at the whole figure."""
 
@@ -140,6 +152,12 @@ class Head(nn.Module):
         self.mix_middle = nn.Conv2d(_MIDDLE, _MIDDLE, 3, padding=1)
         self.mix_fine = nn.Conv2d(_FINE, _FINE, 3, padding=1)
         self.logits = nn.Conv2d(_FINE, len(Item) + len(Limb), 1)
+        self.arms = nn.Sequential(
+            nn.Conv2d(_DEEP, _MIDDLE, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(_MIDDLE, len(Stretch) + len(JOINTS), 1),
+        )
+        self.fine_arms = nn.Conv2d(_MIDDLE, len(Stretch) + len(JOINTS), 1)
         self.male = nn.Linear(len(LAYERS) * WIDTH, 1)
 
     def forward(self, features: Features, guides: Tensor) -> Reading:
@@ -148,16 +166,18 @@ class Head(nn.Module):
 
         patches, coarse, middle, fine = (x * gain for x, gain in zip(features, _GAINS, strict=True))
         x = scaled(self.patches(patches), coarse) + self.coarse(coarse) + self.guides(guides)
-        x = self.blocks(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-        x = scaled(self.to_middle(x), middle) + self.middle(middle) + self.middle_guides(guides)
+        deep = self.blocks(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        x = scaled(self.to_middle(deep), middle) + self.middle(middle) + self.middle_guides(guides)
         x = x + self.mix_middle(x.relu())
+        arms = scaled(self.arms(deep), fine) + scaled(self.fine_arms(x.relu()), fine)
+        stretches, joints = arms.split(len(Stretch), 1)
         x = scaled(self.to_fine(x.relu()), fine) + self.fine(fine)
         items, limbs = self.logits(x + self.mix_fine(x.relu()).relu()).split(len(Item), 1)
         on_body = fn.adaptive_avg_pool2d(
             guides[:, :2].amax(1, keepdim=True), (patches.shape[2], patches.shape[3])
         )
         looks = (patches * on_body).sum((2, 3)) / (on_body.sum((2, 3)) + 1e-3)
-        return Reading(items, limbs, self.male(looks)[:, 0])
+        return Reading(items, limbs, stretches, joints, self.male(looks)[:, 0])
 
 
 @cache

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from ..core.box import Box
 from ..core.pixels import blur, distance_to, grow, pieces
-from .items import GARMENTS, Item, Limb, among
+from .items import GARMENTS, Item, among
 from .outliner import Outliner
 from .segmenter import BOX_END, BOX_START, ON
 
 SMALLEST_GARMENT_M2, SMALLEST_BAG_M2 = 0.008, 0.003
-BAG_DOUBT_M, SAME_SLEEVE = 0.06, 0.62  # the second is an IoU
+BAG_DOUBT_M = 0.06
 VOTE_LOGITS = 1.5  # what a region gains for being one thing to the segmenter too
 # A border between two garments is sharp. Where the parser's doubt between two of them covers this
 # share of the smaller, they are one garment, for which it has two names.
@@ -44,19 +44,6 @@ def whole_bags(outliner: Outliner, carried: Tensor) -> Tensor:
     for bag in pieces(carried, SMALLEST_BAG_M2 * unit**2):
         bags |= _one_thing(outliner, bag, frame) & grow(bag, BAG_DOUBT_M * unit)
     return bags
-
-
-def whole_limbs(outliner: Outliner, logits: Tensor, items: Tensor) -> Tensor:
-    """The (h, w) uint8 `Limb`s. The segmenter sees where a sleeve ends against the trunk."""
-    logits, first, frame = logits.clone(), logits.max(0).indices, Box.of_image(items)
-    for arm in (Limb.LEFT_ARM, Limb.RIGHT_ARM):
-        cloth = among(items, GARMENTS)
-        sleeve = (first == arm) & cloth
-        if sleeve.sum() > SMALLEST_GARMENT_M2 * outliner.cells_per_m**2:
-            seen = _one_thing(outliner, sleeve, frame)
-            if (seen & sleeve).sum() > SAME_SLEEVE * ((seen & cloth) | sleeve).sum():
-                logits[arm] += VOTE_LOGITS * (2.0 * seen - 1) * cloth
-    return logits.max(0).indices.byte()
 
 
 def _one_thing(outliner: Outliner, region: Tensor, window: Box) -> Tensor:

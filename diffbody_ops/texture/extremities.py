@@ -12,11 +12,10 @@ from torch.nn.functional import normalize
 from ..body.girths import bone_lengths_m, limb_widths_m
 from ..body.skeleton import ARM_JOINTS, LEG_JOINTS, Joint
 from ..core.box import Box
-from ..core.pixels import centres, grow, look_up, resize, sample, unlike
+from ..core.pixels import centres, grow, resize, sample, unlike
 from ..fitting.body import Body
 from ..fitting.surface import FEET, HANDS, LEGS
-from ..perception.items import Item, among, trait
-from ..perception.keypoints import ARMS
+from ..perception.items import Item, Stretch, among, trait
 from ..perception.parser import distance_to_bones
 from .cutout import Cutout
 from .limb import LimbView, Ribbon, mirror_ribbon, ribbon_of, ribbon_rows, tapered, view_limb
@@ -25,12 +24,9 @@ from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
 from .shoulder import Shoulder
 from .tips import Tip, mirror_image, seen_tip
 
-# A hand that shows less than this is partly in a pocket, a sleeve or behind something. One that
-# grips a thing is a fist, and has that thing to hide what it lacks.
-HAND_M2, HAND_M, FIST_M2, FIST_M = 0.0055, 0.115, 0.0028, 0.065
+HAND_M2, HAND_M = 0.003, 0.07  # the least area and length of a fist
 BETTER_TWIN, FAR_DOUBT = 1.45, 0.7
 BENEATH = 0.14  # the share of a limb's width that must be missing for something to hide it
-NARROWEST_HAND_M = 0.042  # on average; seen edge-on, a hand is no hand in another pose
 THING_M2 = 0.002
 SAME_HUE = 0.07  # an arm that is further from the face in hue is inked, gloved or misread
 FOOT_M2 = 0.003
@@ -61,7 +57,7 @@ def arms_of(
         mask = _with_root(pieces.piece == ARM_PIECES[side], shoulder, points, cutout, pieces)
         views.append(_view(body, cutout, ARM_JOINTS[side], points, mask, pieces.items))
         seen.append(seen_tip(points, HANDS[side], cutout, pieces.piece == ARM_PIECES[side]))
-        whole.append(_is_whole(seen[-1], body, side, cutout, pieces, holds[side]))
+        whole.append(_is_whole(seen[-1], side, cutout, pieces))
 
     arms, unit = [], cutout.cells_per_m
     skin, face = (_skin_colour(cutout, pieces, one) for one in (ARM_PIECES, [Piece.CORE]))
@@ -162,27 +158,13 @@ def _with_root(
     return mask
 
 
-def _is_whole(tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, holds: bool) -> bool:
-    """Whether the photo shows all of a hand."""
-    shown = (tip.layer.whole[..., 3] > 0.5) & (
-        centres(Box.of_image(tip.layer.whole).size)[..., 1] > tip.joint[1]
-    )
-    if tip.cut or not shown.any():
-        return False
-    places = tip.layer.places[look_up(shown, tip.layer.texels)]
-    bare = among(look_up(pieces.items, places), (Item.SKIN, Item.ACCESSORY)).float().mean()
-    area_m2 = tip.area_m2 * float(bare.nan_to_num())
-    if holds:
-        return area_m2 > FIST_M2 and tip.length_m > FIST_M
-    if area_m2 < NARROWEST_HAND_M * tip.length_m:
-        return False
-    marks = body.keypoints.points[ARMS[side][1]]
-    if (marks[:, 2] > 0).sum() > 12:
-        own = grow(pieces.piece == ARM_PIECES[side], 0.012 * cutout.cells_per_m)
-        fingers = look_up(own, cutout.grid.to_cells(marks[5:, :2])).float().mean()
-        if not 0.55 < fingers < 0.9:
-            return bool(fingers > 0.8) and area_m2 > 0.7 * HAND_M2 and tip.length_m > 0.8 * HAND_M
-    return area_m2 > HAND_M2 and tip.length_m > HAND_M
+def _is_whole(tip: Tip, side: int, cutout: Cutout, pieces: Pieces) -> bool:
+    """Whether the photo shows all of a hand, open or closed on something."""
+    arm = (pieces.piece == ARM_PIECES[side]) & (cutout.alpha > 0.5)
+    shown = torch.bincount(pieces.stretches[arm], minlength=len(Stretch)) / cutout.cells_per_m**2
+    whole_m2 = shown[Stretch.OPEN_HAND] + shown[Stretch.FIST]
+    large = tip.area_m2 > HAND_M2 and tip.length_m > HAND_M
+    return large and not tip.cut and bool(whole_m2 > max(shown[Stretch.PART_OF_HAND], HAND_M2))
 
 
 def _lit(colours: Tensor) -> Tensor:

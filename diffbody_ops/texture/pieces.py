@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.skeleton import ARM_JOINTS, Joint
+from ..body.skeleton import ARM_JOINTS
 from ..core.box import Box
 from ..core.pixels import centres, distance_to, grow, joined_to, look_up, pieces, unlike
 from ..fitting.body import Body
@@ -20,7 +20,6 @@ from ..perception.parser import distance_to_bones
 from ..perception.recut import recut
 from ..perception.snapping import extended, snapped
 from ..perception.straps import thick
-from .arm_regions import coat_front, lost_stretch, mended, outer_sleeve
 from .cutout import Cutout
 
 DOUBT_CELLS = 3.5  # how far the parser's borders may be off, in its own cells
@@ -30,7 +29,8 @@ HAND_M = 0.17
 LEAST_HAND_M2, STRAY_FINGER_M = 0.003, 0.035
 SCRAP_M2, HEMMED_IN = 0.006, 0.4  # the second is a share of its outline
 CUT_M = 0.04  # where the frame cuts off less, that is a tuft of hair or a toe
-GRIP_M, HANDLE_M = 0.045, 0.3  # how far a thing may be from what holds it: beside it, or below
+FINGER_M = 0.075  # skin that reaches further from a hand's axis is a neck, a midriff or a leg
+ON_BONE_M = 0.05  # a piece of an arm that comes no nearer to its bones is a scrap
 
 
 class Piece(IntEnum):
@@ -57,6 +57,7 @@ class Pieces:
 
     items: Tensor
     limbs: Tensor
+    stretches: Tensor
     piece: Tensor
     unsure: Tensor  # bool: what was first taken for a hand, and may be a piece of one
     arms: Tensor  # (2, 4, 2) each shoulder, elbow, wrist and finger tip, in cells
@@ -66,9 +67,10 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     """Each thing in the user's (H, W) mask `held` goes to the nearer hand, and no other does."""
     outline, unit, person = body.observation.outline, cutout.cells_per_m, cutout.alpha > 0.5
     on_arm = among(outline.limbs, ARM_PIECES)
-    limbs = outline.limbs * (~on_arm | trait(outline.items, "on_arms"))
+    limbs = outline.limbs * (~on_arm | trait(outline.items, "on_arms") | outline.carried)
     both = extended(outline.items + len(Item) * limbs, outline.items > 0)
-    both = look_up(both, outline.grid.to_cells(cutout.grid.to_px(centres(cutout.grid.size))))
+    places = outline.grid.to_cells(cutout.grid.to_px(centres(cutout.grid.size)))
+    both, stretches = look_up(both, places), look_up(outline.stretches, places)
     doubt = max(DOUBT_CELLS * unit / outline.cells_per_m, 2.0)
     for reach in (doubt, doubt / 2):
         both = snapped(both, cutout.colour, person, reach)
@@ -76,25 +78,20 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     items, limbs = both % len(Item), both // len(Item)
 
     arms = _arm_points(body, cutout)
-    piece = limbs * among(limbs, ARM_PIECES)
+    piece = limbs * (among(limbs, ARM_PIECES) & (items != Item.CARRIED))
     photo, rim = cutout.grid.take(body.photo), grow(~person, 2.5)
     for side, arm in enumerate(ARM_PIECES):
         points, core = arms[side], person & (piece == Piece.CORE)
         own = person & (piece == arm)
-        own |= core & outer_sleeve(items, points, arms[1 - side, 0], unit) & own.any()
-        own |= lost_stretch(own, core, items, points, unit)
-        front = coat_front(own, core, items, points, unit)
-        own, core = own & ~front, core | front
         cut = recut(own, ~own, photo, RECUT_M * unit, NEARBY_M * unit) & person
         cut &= own | (items != Item.CARRIED)
         cut |= own & rim & grow(cut, 2.5)  # there the matte has the say
         # What changes sides takes the item of its new neighbours.
         items = torch.where(cut & ~own, extended(items, cut & own), items)
         items = torch.where(own & ~cut, extended(items, person & ~own & ~cut), items)
-        cut = mended(cut, (core | own) & ~cut, items, points, unit)
+        cut = _in_one_piece(cut, (core | own) & ~cut & (items == Item.SKIN), points, unit)
         piece = piece.masked_fill(piece == arm, Piece.CORE).masked_fill(cut, arm)
     piece[among(items, (Item.HAIR, Item.HAT))] = Piece.HAIR
-    neck = cutout.project(body.bones.positions[Joint.NECK])
     carried = person & (items == Item.CARRIED)
     if held is None:
         cloth = person & among(items, GARMENTS) & (piece == Piece.CORE)
@@ -104,15 +101,14 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
         carried = person & (cutout.grid.take(held) > 0.5)
     piece[carried & ~thick(carried, unit)] = Piece.HAIR
     for thing in pieces(grow(carried, 0.045 * unit)) if carried.any() else ():
-        holder = _holder(thing & carried, piece * person, arms, neck, unit)
+        holder = _holder(limbs[thing & carried])
         if held is not None:
             holder = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
         if holder is not None:
             piece[thing & carried] = HELD_PIECES[holder]
     _gather_scraps(piece, items, person, unit)
-    return Pieces(
-        items, limbs * (limbs >= Limb.LEFT_LEG), extended(piece, person), person & False, arms
-    )
+    legs, piece = limbs * (limbs >= Limb.LEFT_LEG), extended(piece, person)
+    return Pieces(items, legs, stretches, piece, person & False, arms)
 
 
 def with_fine_hands(body: Body, cutout: Cutout, pieces: Pieces) -> Pieces:
@@ -192,24 +188,24 @@ def _gather_scraps(piece: Tensor, items: Tensor, person: Tensor, unit: float) ->
             near[own] = int(shares.argmax())
 
 
-def _holder(thing: Tensor, piece: Tensor, arms: Tensor, neck: Tensor, unit: float) -> int | None:
-    """The side of the arm that carries a thing. None if it hangs on the shoulder or the back."""
-    box, apart = Box.of_mask(thing), distance_to(thing)
-    places = centres(Box.of_image(thing).size)[thing]
-    middle, gaps = places.mean(0), []
-    for (_, elbow, wrist, tip), arm in zip(arms, ARM_PIECES, strict=True):
-        grip, own = wrist.lerp(tip, 0.5), (piece == arm).nonzero().flip(1) + 0.5
-        gap_m = float(look_up(apart, wrist.lerp(tip, torch.linspace(0.2, 0.8, 4)[:, None])).min())
-        gap_m /= unit
-        for point in (grip, elbow.lerp(wrist, 0.5), elbow.lerp(wrist, 0.15)):
-            below = -0.06 * unit < box.y - point[1] < HANDLE_M * unit
-            if below and (middle[0] - point[0]).abs() < 0.12 * unit:
-                gap_m = min(gap_m, 0.6 * GRIP_M + 0.05 * float((middle - grip).norm()) / unit / 3)
-        # A bag that rides higher than a hanging hand, on a strap or under the arm, is not in it.
-        rides = middle[1] < grip[1] - 0.13 * unit or box.bottom < grip[1] - 0.01 * unit
-        rides = rides and tip[1] > elbow[1] + 0.2 * unit
-        strapped = box.y < neck[1] + 0.12 * unit and box.height > 0.4 * unit
-        lower = distance_to_bones(own[None], torch.stack([elbow, tip])[None])[0, 0] < 0.08 * unit
-        shown = lower.any() and look_up(apart, own[lower]).min() < HANDLE_M * unit * 0.6
-        gaps.append(gap_m if shown and not rides and not strapped else torch.inf)
-    return gaps.index(min(gaps)) if min(gaps) < GRIP_M else None
+def _holder(limbs: Tensor) -> int | None:
+    """From the limbs of a thing's pixels: the side of the arm that carries it, if one does."""
+    votes = torch.bincount(limbs, minlength=len(Limb))
+    side = int(votes[list(ARM_PIECES)].argmax())
+    return side if votes[list(ARM_PIECES)].sum() > 0.5 * len(limbs) else None
+
+
+def _in_one_piece(arm: Tensor, skin: Tensor, points: Tensor, unit: float) -> Tensor:
+    """The bool arm with any stray fingers among the trunk's `skin`, and without scraps.
+
+    `points` are the (4, 2) shoulder, elbow, wrist and finger tip.
+    """
+    box = Box.around(points).grown(round(0.2 * unit)) & Box.of_image(arm)
+    result = torch.zeros_like(arm)
+    if not box.empty:
+        bones = torch.stack([points[:-1], points[1:]], 1) - box.corners[0]
+        apart_m = distance_to_bones(centres(box.size), bones) / unit
+        near, skin = torch.minimum(apart_m[2], apart_m[1] + 0.02) < FINGER_M, skin[box.slices]
+        own = arm[box.slices] | (skin & ~joined_to(skin, ~near))
+        result[box.slices] = joined_to(own, (apart_m.amin(0) < ON_BONE_M) | near)
+    return result

@@ -15,24 +15,22 @@ from torch import Tensor
 from diffbody_ops.body.skeleton import other_side
 from diffbody_ops.core.box import Box
 from diffbody_ops.core.pixels import blur, centres, grow, inside, look_up, ramp, resize, sample
-from diffbody_ops.perception.items import Item, Limb
+from diffbody_ops.perception.items import Item
 from diffbody_ops.perception.keypoints import COUNT, Keypoints, Point, pixels_per_metre
 from diffbody_ops.perception.outliner import segmenter_size
 
-from .teachers import UNKNOWN
-
 _GARMENTS = (Item.TOP, Item.COAT, Item.DRESS, Item.SKIRT, Item.TROUSERS)
 _TWINS = [*(Point[other_side(point.name)] for point in Point), *range(len(Point), COUNT)]
-_TWIN_LIMBS = torch.tensor([*(Limb[other_side(limb.name)] for limb in Limb), *range(5, 256)]).byte()
+NOWHERE = -1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
     image: Tensor
     items: Tensor  # (H, W) uint8
-    limbs: Tensor  # (H, W) uint8
+    places: Tensor  # (H, W, 2) where each pixel lies in the photo, by which its labels are found
     points: Tensor  # (136, 3)
-    male: float
+    mirrored: bool = False
 
     @property
     def unit(self) -> float:
@@ -65,8 +63,8 @@ def varied(example: Example, neighbour: Example, random: Random) -> Example:
 def _mirrored(example: Example) -> Example:
     points = example.points[_TWINS].clone()
     points[:, 0] = (example.image.shape[1] - points[:, 0]) * (points != 0).any(1)
-    limbs = _TWIN_LIMBS[example.limbs.flip(1).int()]
-    return Example(example.image.flip(1), example.items.flip(1), limbs, points, example.male)
+    image, items, places = (one.flip(1) for one in (example.image, example.items, example.places))
+    return Example(image, items, places, points, mirrored=True)
 
 
 def _printed(example: Example, random: Random) -> Example:
@@ -81,7 +79,7 @@ def _printed(example: Example, random: Random) -> Example:
         ink, text, place, random.randrange(5), unit / 90 / len(text), (255,), 3, cv2.LINE_AA
     )
     chest = torch.isin(example.items, torch.tensor([Item.TOP, Item.DRESS]))
-    share = torch.from_numpy(ink) / 255 * chest * (example.limbs == Limb.TRUNK)
+    share = torch.from_numpy(ink) / 255 * chest
     colour = torch.tensor([random.choice([0.05, 0.95, random.random()]) for _ in range(3)])
     return replace(example, image=torch.lerp(example.image, colour, share[..., None]))
 
@@ -117,7 +115,7 @@ def _beside(example: Example, other: Example, random: Random) -> Example:
         example,
         image=torch.lerp(example.image, sample(other.image, places), cover),
         items=example.items.masked_fill(hidden, 0),
-        limbs=example.limbs.masked_fill(hidden, UNKNOWN),
+        places=example.places.masked_fill(hidden[..., None], NOWHERE),
     )
 
 
@@ -151,9 +149,8 @@ def _framed(example: Example, random: Random) -> Example:
     return Example(
         sample(example.image, places, sharp=True).clamp(0, 1),
         look_up(example.items, places) * within,
-        look_up(example.limbs, places).masked_fill(~within, UNKNOWN),
+        look_up(example.places, places).masked_fill(~within[..., None], NOWHERE),
         points * placed[:, None],
-        example.male,
     )
 
 
@@ -165,5 +162,5 @@ def shrunk(labels: Tensor, size: tuple[int, int]) -> Tensor:
 
 def resized(example: Example, size: tuple[int, int]) -> Example:
     scale = torch.tensor([*size, 1]) / torch.tensor([*Box.of_image(example.image).size, 1])
-    items, limbs = shrunk(example.items, size), shrunk(example.limbs, size)
-    return Example(resize(example.image, size), items, limbs, example.points * scale, example.male)
+    items, places = shrunk(example.items, size), shrunk(example.places, size)
+    return Example(resize(example.image, size), items, places, example.points * scale)
