@@ -14,7 +14,7 @@ from ..texture.avatar import Avatar
 from ..texture.ribbon import across_of
 from .limbs import aimed
 
-CREST_M = 0.1  # the top of the hip bone, above the hip joints
+CREST_M = 0.075  # the top of the hip bone, above the hip joints
 HALF_WIDTH_M = (0.11, 0.3)  # of the narrowest waist, and of the widest coat that a hand presses in
 WRIST_OUT_M, WRIST_UP_M, WRIST_FORWARD_M = 0.055, 0.05, 0.05  # from the outline there
 HAND_SLOPE = 1.0  # downward for each unit inward

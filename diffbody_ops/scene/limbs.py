@@ -324,6 +324,7 @@ def placed_thing(
     if bearing.reposed and apart_m.min() > 0.04:  # it hung on the forearm, and slides to the hand
         grip = solid[solid[:, 1] < solid[:, 1].min() + 0.03 * unit].mean(0)
     in_hand = ramp((solid.mean(0) - grip).norm() / unit, 0.13, 0.07)
+    in_hand *= ramp((solid - grip).norm(dim=1).max() / unit, 0.36, 0.28)
     offsets = (places - grip) * torch.tensor([-1 if motion.facing < 0 else 1, 1])
     along = ((grip if in_hand > 0 else solid.mean(0)) - elbow) @ (wrist - elbow)
     along = (along / (wrist - elbow).square().sum().clamp_min(1)).clamp(0, 1)

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from ..body.model import Bones
 from ..body.skeleton import BODY_JOINTS, Joint
-from ..core.pixels import blur
+from ..core.pixels import blur, ramp
 from ..texture.avatar import Avatar
 from ..texture.form import Form
 from ..texture.solid import Solid
@@ -21,6 +21,7 @@ from .reshape import held_at_frame, shape_field
 # Up to this turn the trunk is the photo's own sheet, slid around an ellipse. Past it, the sheet's
 # far side would fold away, and it is closed into a solid.
 FAR_DEGREES = 48.0
+DEPTH_NOISE, TRUE_LEAN_M = 0.6, (0.2, 0.5)  # the share that is dropped, until the lean is this
 MOST_SLIDE = 0.37  # of the half width; at 0.5 the far rim has no width left
 
 
@@ -98,8 +99,14 @@ def moved_sheet(motion: Motion, form: Form) -> Sheet:
     if motion.far:
         return Sheet(cells, posed[..., 2])
 
-    toward = (turns @ -normalize(middle, dim=-1)[..., None])[..., 0]
-    slide = (cutout.project(posed + 0.1 * toward) - cells) / (0.1 * cutout.cells_per_m)
+    # A slight bend toward the lens is mostly the fit's noise, and a turn would show it sideways.
+    lean_m = form.middle - motion.before.positions[Joint.PELVIS, 2]
+    noise_m = lean_m * DEPTH_NOISE * ramp(lean_m.abs(), *TRUE_LEAN_M[::-1])
+    ray = normalize(middle, dim=-1)
+    flatter = posed - noise_m[..., None] * (ray @ motion.turns[Joint.PELVIS].T)
+    cells = cutout.project(flatter)
+    toward = (turns @ -ray[..., None])[..., 0]
+    slide = (cutout.project(flatter + 0.1 * toward) - cells) / (0.1 * cutout.cells_per_m)
     along = blur(torch.gradient(cells, dim=1)[0].contiguous(), 2) / form.lattice.step
     narrowed, ratio = along.norm(dim=-1, keepdim=True), form.roundness[..., None]
     width = torch.hypot(narrowed, ratio * slide.norm(dim=-1, keepdim=True))

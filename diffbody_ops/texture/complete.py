@@ -17,6 +17,7 @@ SHADING_M = 0.012  # broader changes of tone are the light's, and are carried on
 WEAVE = 5.0  # patches blur what is finer than this many of their cells, so it is copied whole
 TINGED_M = 0.015
 ODD_COLOUR = 0.1
+MOTIFS_M = 0.025  # where most of a cloth is this near to an odd colour, it is a print
 
 
 def completed(colour: Tensor, known: Tensor, items: Tensor, wanted: Tensor, unit: float) -> Tensor:
@@ -68,7 +69,8 @@ def usual_pixels(colour: Tensor, known: Tensor, unit: float) -> Tensor:
     apart = (colour - usual).norm(dim=-1)
     odd = known & (apart > ODD_COLOUR + 2.5 * apart[known].median())
     plain = known & ~grow(odd, 0.004 * unit)
-    return plain if plain.sum() > 0.5 * known.sum() else known
+    is_print = (grow(odd, MOTIFS_M * unit) & known).sum() > 0.65 * known.sum()
+    return known if is_print else plain
 
 
 def _contrast(colour: Tensor, known: Tensor, unit: float) -> float:

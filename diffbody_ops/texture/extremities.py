@@ -164,7 +164,11 @@ def _is_whole(tip: Tip, side: int, cutout: Cutout, pieces: Pieces) -> bool:
     shown = torch.bincount(pieces.stretches[arm], minlength=len(Stretch)) / cutout.cells_per_m**2
     whole_m2 = shown[Stretch.OPEN_HAND] + shown[Stretch.FIST]
     large = tip.area_m2 > HAND_M2 and tip.length_m > HAND_M
-    return large and not tip.cut and bool(whole_m2 > max(shown[Stretch.PART_OF_HAND], HAND_M2))
+    return (
+        large
+        and not tip.cut
+        and bool(whole_m2 > max(0.5 * shown[Stretch.PART_OF_HAND], 0.7 * HAND_M2))
+    )
 
 
 def _lit(colours: Tensor) -> Tensor:

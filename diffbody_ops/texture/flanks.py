@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import max_pool1d
 
 from ..core.pixels import grow, joined_to, ramp
+from ..perception.items import Item, among
 from .curves import between, beyond, bridged, extents, fair_curves, smoothed
 
 EDGE_M, HIDDEN_M = 0.002, 0.022  # how far an outline is smoothed: in view, and behind something
@@ -17,6 +18,7 @@ TUCK_M = 0.007  # how far the trunk runs on behind an arm that lies along it
 # outline goes only this share of the way out to the body's, or to within this of it.
 BODY_SHARE, BODY_DOUBT_M = 0.4, 0.02
 NOTCH_M = 0.2  # the tallest bite that a hand or a forearm takes out of an outline
+FLARE = 0.25  # the most that cloth stands out for each unit that it hangs down
 RIM_M = 0.005  # beside what lay on the trunk, its pixels are not trusted
 # Up to this much of a hidden flank is made by stretching the cloth beside it, over so many times
 # that width. Hems and stripes then run on, and the arm's shadow becomes the flank's shade.
@@ -109,6 +111,7 @@ def _edges(shown: Shown, tucks: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]
     guess = torch.maximum(closed, torch.where(inhabited, toward, -1e4))
     in_front = beyond(shown.beneath, edges, range(round(0.004 * unit) + 2)).any(2) & present
     guess = torch.where(in_front, seen.lerp(guess, 0.2), guess)
+    guess = torch.where(tucks, guess.maximum(_flare(seen, free, shown)), guess)
     reach, _ = extents(joined_to(cloth | cover, cloth | (bare & cover)))
     targets = torch.where(free, seen, torch.minimum(guess, _OUTWARD * reach)).where(used, 0)
     weights = torch.where(free, 1.0, (EDGE_M / HIDDEN_M) ** 4) * used
@@ -119,6 +122,14 @@ def _edges(shown: Shown, tucks: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]
     steps = seen.diff(dim=1, prepend=seen[:, :1]).abs() > 0.02 * unit
     steps &= hem & (free | free.roll(1, 1))
     return fair_curves(targets, weights, max(EDGE_M * unit, 1.2), steps), seen, free, used
+
+
+def _flare(seen: Tensor, free: Tensor, shown: Shown) -> Tensor:
+    """(2, h) how far out a hanging garment must be, to reach the edges that show below."""
+    rim = beyond(shown.items, _OUTWARD * seen.clamp_min(-1e3), range(-4, -3))[..., 0]
+    hangs = free & among(rim, (Item.TOP, Item.COAT, Item.DRESS, Item.SKIRT))
+    rise = FLARE * torch.arange(seen.shape[1])
+    return torch.where(hangs, seen - rise, -1e4).flip(1).cummax(1).values.flip(1) + rise
 
 
 def _within(curves: Tensor, free: Tensor, used: Tensor, shown: Shown) -> Tensor:

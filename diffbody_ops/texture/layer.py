@@ -70,10 +70,10 @@ def seen_shares(
     )
 
 
-def smooth_outline(mask: Tensor, sigma: float) -> Tensor:
-    """The anti-aliased opacity of a bool mask, without wiggles smaller than `sigma`."""
+def smooth_outline(mask: Tensor, sigma: float, level: float = 0.5) -> Tensor:
+    """The anti-aliased opacity of a mask, without wiggles smaller than `sigma`."""
     width = 0.3 / max(sigma, 0.6)
-    return ramp(blur(mask.float(), sigma), 0.5 - width, 0.5 + width)
+    return ramp(blur(mask.float(), sigma), level - width, level + width)
 
 
 def grid_faces(index: Tensor) -> Tensor:

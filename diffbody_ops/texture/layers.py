@@ -41,6 +41,7 @@ from .trunk import TrunkView, trunk_pictures
 
 # Depths inside the trunk's outline.
 ON_TRUNK_M, TOUCHING_M, BESIDE_M = 0.02, (-0.07, -0.03), (-0.13, -0.08)
+THING_M = 0.006
 CROTCH_M = (0.085, 0.15)  # below the hip joints, the trunk gives way to the legs between these
 
 
@@ -133,7 +134,7 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
         chart,
         items,
         ~taken,
-        chart.take(pieces.unsure),
+        chart.take(pieces.unsure) | (among(piece, ARM_PIECES) & ~drawn),
         forearms,
         own_hair,
         hidden,
@@ -277,6 +278,10 @@ def _held(cutout: Cutout, pieces: Pieces, side: int) -> Layer | None:
     behind &= chart.alpha > 0.5
     others = (chart.alpha > 0.5) & ~own & ~behind
     opacity = chart.alpha * smooth_outline(grow(own | behind, 2) & ~others, 0.002 * unit)
+    # Made things have smooth edges, and only their straps are thin.
+    bulk = thick(opacity > 0.5, unit)
+    straps = ramp(distance_to((opacity > 0.5) & ~grow(bulk, 0.008 * unit)) / unit, 0.02, 0.01)
+    opacity = torch.lerp(smooth_outline(grow(opacity > 0.5, -1), THING_M * unit), opacity, straps)
     pure = own & (distance_to((chart.alpha > 0.5) & ~own) > 0.002 * unit + 1)
     pure = pure if pure.any() else own
     real = ramp(blur(pure.float(), 0.7), 0.4, 0.9) * pure

@@ -15,11 +15,22 @@ from torch.nn.functional import max_pool1d, pad
 
 from ..body.skeleton import PART_OF_JOINT, Joint
 from ..core.box import Box
-from ..core.pixels import blur, centres, distance_to, grow, joined_to, ramp, sample, spread
+from ..core.pixels import (
+    blur,
+    centres,
+    distance_to,
+    grow,
+    joined_to,
+    look_up,
+    pieces,
+    ramp,
+    sample,
+    spread,
+)
 from ..perception.items import Item, trait
 from ..perception.parser import distance_to_bones
 from ..perception.snapping import extended
-from .complete import completed
+from .complete import completed, usual_pixels
 from .curves import between, beyond, bridged, extents, fair_curves, smoothed
 from .cutout import Cutout
 from .layer import Chart, Layer, grid_faces, seen_shares
@@ -38,6 +49,8 @@ STRETCH = 0.3
 RIM_M, SHADOW_M = 0.003, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
 # The log of how much lighter than its twin a limb is taken to be; at its root it meets the trunk.
 MOST_GAIN, MOST_GAIN_AT_ROOT = 0.12, 0.45
+REPEAT_M = 0.12  # the longest stretch of a limb that stands in for a hidden one
+SCRAP_M = 0.13  # what runs further along an edge is a stripe or a shade
 FOLD_COSTS = 0.5  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 
@@ -57,8 +70,24 @@ class LimbView:
     unit: float
 
     @cached_property
+    def plain(self) -> Tensor:
+        """Its own pixels, without scraps of other things along its edges."""
+        odd = torch.zeros_like(self.own)
+        for item in self.items[self.own].unique().tolist():
+            region = self.own & (self.items == item)
+            odd |= region & ~usual_pixels(self.chart.colour, region, self.unit)
+        odd |= self.own & (self.items != _mostly(self.items, self.own, self.unit)[:, None])
+        plain, widths = self.own.clone(), self.own.sum(1)
+        for scrap in pieces(joined_to(odd, grow(~self.own, 2)), 3):
+            rows = scrap.any(1)
+            crosses = (scrap.sum(1) > 0.6 * widths).any()  # as a cuff or a hem does
+            if not crosses and rows.sum() < SCRAP_M * self.unit and self.along_m[rows][0] > 0.03:
+                plain &= ~scrap
+        return plain
+
+    @cached_property
     def edges(self) -> Tensor:
-        return extents(self.own)[0]
+        return extents(self.plain)[0]
 
     @cached_property
     def width(self) -> Tensor:
@@ -134,6 +163,12 @@ def view_limb(
     labels = extended(chart.take(items).T.contiguous(), own.T.contiguous()).T.contiguous()
     labels = _without_trinkets(labels, own)
     return LimbView(chain, points[:3], lengths_m, along_m, bare_m * unit, chart, own, labels, unit)
+
+
+def _mostly(items: Tensor, own: Tensor, unit: float) -> Tensor:
+    """(h,) the commonest item around each row."""
+    counts = torch.zeros(len(items), len(Item)).scatter_add_(1, items.long(), own.float())
+    return smoothed(counts.T, 0.01 * unit).argmax(0)
 
 
 def _without_trinkets(items: Tensor, own: Tensor) -> Tensor:
@@ -280,6 +315,9 @@ def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
         in_view,
         middle,
     )
+    centre = centre + (middle - centre) * ramp(view.along_m, 0.14, 0.02) * (
+        1 - _nearness(in_view, 0.05 * unit)
+    )
     ease = bridged(targets.diff(dim=0)[0] - usual, in_view) * _nearness(in_view, 0.12 * unit)
     targets = torch.where(in_view, targets, centre + outward * (usual + ease) / 2)
     reach_m = torch.where(free, EDGE_M, torch.where(hidden > 0.01 * unit, HIDDEN_M, CONTACT_M))
@@ -297,7 +335,7 @@ def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
 
     apart = distance_to(~view.own & ~open_air & ~grow(open_air, 1.5))
     dropped = torch.where(missing > 0.008 * unit, SHADOW_M, RIM_M)[:, None] * unit + 1
-    return full, narrow, view.own & (apart > dropped) & (chart.alpha > 0.8)
+    return full, narrow, view.plain & (apart > dropped) & (chart.alpha > 0.8)
 
 
 def _nearness(rows: Tensor, reach: float) -> Tensor:
@@ -345,24 +383,47 @@ def _relaxed(view: LimbView, edges: Tensor) -> Tensor:
     return edges.mean(0) - astray + outward * width / 2
 
 
+def _repeated(good: Tensor, items: Tensor, unit: float) -> Tensor:
+    """For each row, one of the bool `good` rows: the nearest stretch of one item, to and fro."""
+    rows = torch.arange(len(good))
+    nearest = rows[good][(rows[:, None] - rows[good]).abs().argmin(1)]
+    steps = torch.arange(round(REPEAT_M * unit))
+    onward = (nearest[:, None] + (nearest - rows).sign()[:, None] * steps).clamp(0, len(good) - 1)
+    length = (good[onward] & (items[onward] == items[nearest, None])).cumprod(1).sum(1)
+    phase = (nearest - rows).abs() % (2 * length)
+    return onward[rows, torch.minimum(phase, 2 * length - 1 - phase)]
+
+
 def _colours(
     view: LimbView, twin: LimbView, known: Tensor, edges: Tensor, wanted: Tensor, cloth: Tensor
 ) -> Tensor:
-    """Stretches that the photo hides come from the twin, and smaller gaps from around them."""
+    """Hidden stretches come from the twin or from further along, and gaps from around them."""
     unit, colour, items = view.unit, view.chart.colour, view.items
     width = edges.diff(dim=0)[0]
     lacking = smoothed(known.sum(1) / width, 0.015 * unit) < 0.35
-    theirs = grow(twin.own, -SHADOW_M * unit) & (twin.resolution[:, None] > 0.5)
-    borrowed = lacking & (theirs.sum(1) > 0.5 * width) & (view.along_m > 0.05)
-    if borrowed.sum() > 0.05 * unit:
+    lacking &= view.along_m > 0.05
+    theirs = grow(twin.plain, -SHADOW_M * unit) & (twin.resolution[:, None] > 0.5)
+    rows = torch.arange(len(width))
+    borrowed = lacking & (theirs.sum(1) > 0.5 * width)
+    sources = [(twin, theirs, rows, borrowed)]
+    plain = known & (items != Item.ACCESSORY)
+    good = (plain.sum(1) > 0.55 * width) & (view.along_m > 0.08)
+    if good.sum() > 0.03 * unit:
+        sources.append(
+            (view, plain, _repeated(good, items[:, len(items.T) // 2], unit), lacking & ~borrowed)
+        )
+    for source, theirs, their_rows, borrowed in sources:
+        if borrowed.sum() < 0.04 * unit:
+            continue
         their_edges, present = extents(theirs)
         their_edges = smoothed(torch.stack([bridged(e, present) for e in their_edges]), 0.02 * unit)
+        their_edges = their_edges[:, their_rows].flip([0] if source is twin else [])
         places = centres(Box.of_image(known).size)
         shares = (places[..., 0] - edges[0, :, None]) / width[:, None]
-        places[..., 0] = their_edges[1, :, None].lerp(their_edges[0, :, None], shares.clamp(0, 1))
-        copied = sample(twin.chart.colour, places)
+        places[..., 0] = their_edges[0, :, None].lerp(their_edges[1, :, None], shares.clamp(0, 1))
+        places[..., 1] = their_rows[:, None] + 0.5
+        copied, their_items = sample(source.chart.colour, places), look_up(source.items, places)
         usable = (sample(theirs.float(), places) > 0.9) & wanted
-        their_items = twin.items.gather(1, places[..., 0].long().clamp(0, known.shape[1] - 1))
         both = usable & known & (their_items == items)
         if both.sum() > 0.001 * unit**2:  # the two sides are seldom in the same light
             gain = spread(((colour + 0.05) / (copied + 0.05)).log(), both.float())

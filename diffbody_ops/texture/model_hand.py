@@ -16,30 +16,42 @@ from ..core.pixels import blur, centres, local_mean, ramp, resize, spread
 from ..core.raster import rasterise, vertex_normals
 from .tips import STUB_M, Tip, tip_layer, tip_size
 
-CURL, ROLL = 0.9, math.radians(33)  # a hand at rest, seen from between its back and its thumb
+CURL, ROLL = 1.05, math.radians(36)  # a hand at rest, seen from between its back and its thumb
 THUMB = {Joint.LEFT_THUMB1: turn(y=30), Joint.LEFT_THUMB2: turn(y=14)}  # near the fingers
-HIGHLIGHT = 0.35  # as a power: a photo's lit skin is nearly flat
-SHEEN = 0.045  # dark skin shows its form by what it reflects
-SMALLER = 0.88  # what is invented is less noticed for it
+# Degrees by which each finger is drawn toward the middle one.
+TOGETHER = {
+    Joint.LEFT_INDEX1: 6,
+    Joint.LEFT_MIDDLE1: 1,
+    Joint.LEFT_RING1: -4,
+    Joint.LEFT_PINKY1: -8,
+}
+FULLER_M = (0.0006, 0.004)  # the fingers, and the wrist, which the model has bony
+HIGHLIGHT = 0.6  # as a power: a photo's lit skin is nearly flat
+SHEEN = 0.09  # dark skin shows its form by what it reflects
+SIZE = torch.tensor([0.84, 0.95, 0.9])  # across, along and through: a slim hand is less noticed
 FINE_CELLS_PER_M = 1300
-LIGHT = normalize(torch.tensor([0.0, -0.45, -1.0]), dim=0)
-SHADE = torch.tensor([0.82, 1.12, 1.22])  # as powers of the light: skin reddens in shade
+LIGHT = normalize(torch.tensor([0.45, -0.6, -1.0]), dim=0)
+SHADE = torch.tensor([0.88, 1.08, 1.1])  # as powers of the light: skin reddens in shade
 FLUSH = torch.tensor([0.985, 0.9, 0.9])  # of knuckles and finger tips
 NAIL = torch.tensor([1.07, 1.03, 1.06])
-MOTTLE, GRAIN = 0.025, 0.012
+MOTTLE, GRAIN = 0.035, 0.018
 
 
 def model_hand(
     model: BodyModel, shape: Tensor, part: Part, thumb_right: bool, skin: Tensor, unit: float
 ) -> Tip:
     """`skin` is the (3,) colour of lit skin, and `thumb_right` says how the hand lies."""
-    pose = Pose(both(fingers(CURL) | THUMB), torch.zeros(3))
+    curled = fingers(CURL)
+    curled |= {joint: turn(y=degrees) @ curled[joint] for joint, degrees in TOGETHER.items()}
+    pose = Pose(both(curled | THUMB), torch.zeros(3))
     joints, vertices = model.bones(shape, pose).positions, model.vertices(shape, pose)
     cos, sin, side = math.cos(ROLL), math.sin(ROLL), 1 if thumb_right else -1
     view = torch.tensor([[0, -side * sin, side * cos], [1, 0, 0], [0, -cos, -sin]])
-    points = (vertices - joints[Joint.LEFT_WRIST]) @ view.T * SMALLER
+    points = (vertices - joints[Joint.LEFT_WRIST]) @ view.T * SIZE
     faces = model.faces[(points[model.faces, 1] > -STUB_M - 0.02).all(1)]
     normals = vertex_normals(vertices, faces) @ view.T
+    at_wrist = ramp(points[:, 1], -0.06, -0.005) * ramp(points[:, 1], 0.03, 0)
+    points = points + normals * (FULLER_M[0] + (FULLER_M[1] - FULLER_M[0]) * at_wrist)[:, None]
 
     size, joint = tip_size(unit)
     zoom = max(round(FINE_CELLS_PER_M / unit), 1)
@@ -54,7 +66,9 @@ def model_hand(
             for reach_m in (0.002, 0.007)
         )
     )
-    light = (0.52 + 0.54 * (normal @ LIGHT)[..., None].clamp_min(0) ** 1.3) * (1 - 0.3 * hollow)
+    # Light wraps around skin, and a dark rim would read as a drawing.
+    light = 0.45 + 0.62 * ((normal @ LIGHT)[..., None] * 0.6 + 0.4).clamp_min(0) ** 1.6
+    light = light * (1 - 0.3 * hollow * ramp(blur(cover, 0.002 * fine), 0.6, 1)[..., None])
     tint = drawn.interpolate(_tints(model, vertices, joints))
     colour = tint * light**SHADE
     colour = colour / colour[drawn.covered].quantile(0.5, 0)
@@ -66,12 +80,13 @@ def model_hand(
     colour = spread(
         resize(colour * cover[..., None], size) / opacity[..., None].clamp_min(1e-3), opacity
     )
+    colour = blur(colour.contiguous(), 0.5)
     random = torch.Generator().manual_seed(0)
     for amount, sigma in ((MOTTLE, max(0.004 * unit, 1)), (GRAIN, 0.6)):
         noise = blur(torch.randn(opacity.shape, generator=random), sigma)
         colour = colour * (1 + amount * noise / noise.std())[..., None]
     past_m = (centres(size)[..., 1] - joint[1]) / unit
-    opacity = blur(opacity, 0.45) * ramp(past_m, -STUB_M, -0.6 * STUB_M)
+    opacity = blur(opacity, 0.6) * ramp(past_m, -STUB_M, -0.6 * STUB_M)
     whole = torch.cat([colour.clamp(0, 1), opacity[..., None]], -1)
     layer = tip_layer(whole, pad(opacity[..., None], (0, 3)), centres(size), part, unit)
     layer = replace(layer, in_photo=False)

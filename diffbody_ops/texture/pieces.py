@@ -9,28 +9,29 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.skeleton import ARM_JOINTS
+from ..body.skeleton import ARM_JOINTS, Joint
 from ..core.box import Box
 from ..core.pixels import centres, distance_to, grow, joined_to, look_up, pieces, unlike
 from ..fitting.body import Body
 from ..perception.hand_outline import outline_hand
 from ..perception.items import GARMENTS, Item, Limb, among, trait
 from ..perception.keypoints import ARMS
-from ..perception.parser import distance_to_bones
 from ..perception.recut import recut
 from ..perception.snapping import extended, snapped
 from ..perception.straps import thick
+from .arm_regions import mended
 from .cutout import Cutout
 
 DOUBT_CELLS = 3.5  # how far the parser's borders may be off, in its own cells
 RECUT_M, NEARBY_M = 0.028, 0.028  # an arm's border, by the colours that are this near
 BAG_RECUT_M, SAME_COLOUR = 0.05, 0.1
 HAND_M = 0.17
+SKIN_HUE = 0.06  # how far the hues of one hand differ
 LEAST_HAND_M2, STRAY_FINGER_M = 0.003, 0.035
 SCRAP_M2, HEMMED_IN = 0.006, 0.4  # the second is a share of its outline
 CUT_M = 0.04  # where the frame cuts off less, that is a tuft of hair or a toe
-FINGER_M = 0.075  # skin that reaches further from a hand's axis is a neck, a midriff or a leg
-ON_BONE_M = 0.05  # a piece of an arm that comes no nearer to its bones is a scrap
+RIDES_M = 0.11
+STRAPPED_M = (0.14, 0.4)  # a thing that starts this far below the neck, and is this tall, is worn
 
 
 class Piece(IntEnum):
@@ -89,9 +90,10 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
         # What changes sides takes the item of its new neighbours.
         items = torch.where(cut & ~own, extended(items, cut & own), items)
         items = torch.where(own & ~cut, extended(items, person & ~own & ~cut), items)
-        cut = _in_one_piece(cut, (core | own) & ~cut & (items == Item.SKIN), points, unit)
+        cut = mended(cut, (core | own) & ~cut, items, points, unit)
         piece = piece.masked_fill(piece == arm, Piece.CORE).masked_fill(cut, arm)
     piece[among(items, (Item.HAIR, Item.HAT))] = Piece.HAIR
+    neck = cutout.project(body.bones.positions[Joint.NECK])
     carried = person & (items == Item.CARRIED)
     if held is None:
         cloth = person & among(items, GARMENTS) & (piece == Piece.CORE)
@@ -100,8 +102,8 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     else:
         carried = person & (cutout.grid.take(held) > 0.5)
     piece[carried & ~thick(carried, unit)] = Piece.HAIR
-    for thing in pieces(grow(carried, 0.045 * unit)) if carried.any() else ():
-        holder = _holder(limbs[thing & carried])
+    for thing in pieces(grow(carried, 0.01 * unit)) if carried.any() else ():
+        holder = _holder(thing & carried, limbs, arms, neck, unit)
         if held is not None:
             holder = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
         if holder is not None:
@@ -115,6 +117,7 @@ def with_fine_hands(body: Body, cutout: Cutout, pieces: Pieces) -> Pieces:
     """The pieces, with each hand outlined from close up. Only a new pose needs that."""
     piece, items, unsure, unit = pieces.piece, pieces.items, pieces.unsure, cutout.cells_per_m
     person, places = cutout.alpha > 0.5, centres(cutout.grid.size)
+    photo = cutout.grid.take(body.photo)
     for (_, _, wrist, tip), arm in zip(pieces.arms, ARM_PIECES, strict=True):
         past_m = (places - wrist) @ normalize(tip - wrist, dim=0) / unit
         near = (places - wrist.lerp(tip, 0.55)).norm(dim=-1) < 0.14 * unit
@@ -128,8 +131,10 @@ def with_fine_hands(body: Body, cutout: Cutout, pieces: Pieces) -> Pieces:
             zone = person & grow(rough, STRAY_FINGER_M * unit) & (past_m > cuff_m + 0.015)
             hand = zone & (logits > 0) & (piece != ARM_PIECES[arm == Piece.LEFT_ARM])
             # SAM closes the gaps between fingers, in which the clothes behind them show.
-            around = grow(hand, 0.02 * unit) & ~grow(hand, 2) & person & (piece != arm)
-            hand &= unlike(cutout.colour, around, grow(hand, -2)) < 0.6
+            around = grow(hand, 0.03 * unit) & ~grow(hand, 2) & ~(person & (piece == arm))
+            hues = normalize(photo + 0.05, p=1, dim=-1)
+            tinted = (hues - hues[rough].median(0).values).norm(dim=-1) > SKIN_HUE
+            hand &= unlike(photo, around, grow(hand, -2) & ~tinted) < 0.6
             lost = zone & (piece == arm) & ~hand & (past_m > cuff_m + 0.035)
             others, unsure = person & (piece != arm) & ~hand, unsure | lost
             items = torch.where(lost, extended(items, others), items)
@@ -188,24 +193,16 @@ def _gather_scraps(piece: Tensor, items: Tensor, person: Tensor, unit: float) ->
             near[own] = int(shares.argmax())
 
 
-def _holder(limbs: Tensor) -> int | None:
-    """From the limbs of a thing's pixels: the side of the arm that carries it, if one does."""
-    votes = torch.bincount(limbs, minlength=len(Limb))
-    side = int(votes[list(ARM_PIECES)].argmax())
-    return side if votes[list(ARM_PIECES)].sum() > 0.5 * len(limbs) else None
-
-
-def _in_one_piece(arm: Tensor, skin: Tensor, points: Tensor, unit: float) -> Tensor:
-    """The bool arm with any stray fingers among the trunk's `skin`, and without scraps.
-
-    `points` are the (4, 2) shoulder, elbow, wrist and finger tip.
-    """
-    box = Box.around(points).grown(round(0.2 * unit)) & Box.of_image(arm)
-    result = torch.zeros_like(arm)
-    if not box.empty:
-        bones = torch.stack([points[:-1], points[1:]], 1) - box.corners[0]
-        apart_m = distance_to_bones(centres(box.size), bones) / unit
-        near, skin = torch.minimum(apart_m[2], apart_m[1] + 0.02) < FINGER_M, skin[box.slices]
-        own = arm[box.slices] | (skin & ~joined_to(skin, ~near))
-        result[box.slices] = joined_to(own, (apart_m.amin(0) < ON_BONE_M) | near)
-    return result
+def _holder(thing: Tensor, limbs: Tensor, arms: Tensor, neck: Tensor, unit: float) -> int | None:
+    """The side of the arm that carries a bool thing. None if it hangs on the shoulder."""
+    bulk, box = thick(thing, unit), Box.of_mask(thing)
+    bulk = bulk if bulk.any() else thing
+    votes = torch.bincount(limbs[bulk], minlength=len(Limb))[list(ARM_PIECES)]
+    _, elbow, wrist, tip = arms[int(votes.argmax())]
+    grip_row, hangs = wrist.lerp(tip, 0.5)[1], tip[1] > elbow[1] + 0.2 * unit
+    # A bag that rides higher than a hanging hand, on a strap or under the arm, is not in it.
+    rides = hangs and bulk.nonzero()[:, 0].float().mean() < grip_row - RIDES_M * unit
+    strapped = (
+        box.y < neck[1] + STRAPPED_M[0] * unit < wrist[1] and box.height > STRAPPED_M[1] * unit
+    )
+    return None if rides or strapped or votes.sum() < 0.5 * bulk.sum() else int(votes.argmax())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import cv2
 import torch
 from torch import Tensor
 
@@ -17,7 +18,9 @@ from ..core.pixels import (
     distance_to,
     grow,
     guided,
+    joined_to,
     local_mean,
+    pieces,
     ramp,
     resize,
     spread,
@@ -34,6 +37,7 @@ CONTEXT_M = 0.3  # how much of the scene around the person the fill draws on
 RING_M, HAIR_RING_M, FEATHER_M = 0.008, 0.014, 0.012
 HAND_RING_M = 0.03  # the outline is least sure of fingers, handles and tassels
 BUSY = (0.012, 0.04)  # the contrast of a plain scene, and of a busy one
+LOOSE_CONTRAST, LOOSE_M, LOOSE_M2 = 0.22, 0.35, 0.01  # of a strap: its least, longest and largest
 AURA_M = 0.02  # this near, the background is tinged by the person, and is not copied
 SHADOW_M = (0.42, 0.14)  # half the width and the height of the ground that a foot may shade
 FEET = ([Joint.LEFT_ANKLE, Joint.LEFT_FOOT], [Joint.RIGHT_ANKLE, Joint.RIGHT_FOOT])
@@ -82,6 +86,7 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
     )
     wide = hole | grow((skin & near) | (carried & ~thick(carried, unit)), HAND_RING_M * unit)
     wide |= grow(carried, HAIR_RING_M * unit)
+    wide |= grow(_loose_ends(photo, person, carried, unit), RING_M * unit)
     others = grid.take_from(outline.grid, outline.others.float(), 0) > 0.5
     feather = (FEATHER_M * unit * calm).clamp_min(2)
     soft, swept = (ramp(distance_to(one) / feather, 1, 0) for one in (hole, wide))
@@ -97,6 +102,21 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
     else:
         clean = cut(given, grid.box) * resize(light, grid.box.size)
     return Plate(grid, cut(body.photo, grid.box), clean, soft, swept, calm, given is None, shadows)
+
+
+def _loose_ends(photo: Tensor, person: Tensor, carried: Tensor, unit: float) -> Tensor:
+    """Bool: straps and tassels that hang from a bag over a plain ground, and that nothing found."""
+    ends = torch.zeros_like(person)
+    if not carried.any():
+        return ends
+    ground = (spread(photo, (~grow(person, 2)).float()) * 255).clamp(0, 255).byte().numpy()
+    usual = torch.from_numpy(cv2.medianBlur(ground, 2 * round(0.04 * unit) + 1)) / 255
+    strokes = ((photo - usual).norm(dim=-1) > LOOSE_CONTRAST) & ~grow(person, 1.5)
+    near = grow(carried, LOOSE_M * unit)
+    for stroke in pieces(joined_to(strokes, grow(carried, 0.03 * unit)), 3):
+        if not (stroke & ~near).any() and stroke.sum() < LOOSE_M2 * unit**2:
+            ends |= stroke
+    return ends
 
 
 def _calm(photo: Tensor, ground: Tensor, unit: float) -> Tensor:

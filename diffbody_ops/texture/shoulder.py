@@ -23,7 +23,7 @@ RADIUS_M = (0.043, 0.075)  # of a bare shoulder, and of the most padded
 # The arm turns about the centre of the shoulder's round, which keeps that round. It lies up to this
 # far above and outside the fitted joint, and has this share of the joint's depth in the outline.
 CORNER_M, ROUND = 0.02, 0.75
-ARMPIT_M = 0.06  # below the joint's round
+ARMPIT_M = 0.072  # below the joint's round
 ARMPIT_INWARD_M = 0.035
 GATHERED = (-0.3, 2.5)  # radians from the top of the shoulder, over which its cloth gathers
 BEHIND_M = 0.075  # a shoulder that is this much further off than the other is the far one

@@ -29,6 +29,7 @@ from .ribbon import across_of, angle_of, wrapped
 
 STUB_M, REACH_M = 0.05, 0.28  # how far a tip runs back under its limb, and on from its joint
 STEP_M = 0.006
+SMOOTH_M = 0.003  # finer wiggles of a hand's outline are the matte's
 _DOWN = torch.tensor([0.0, 1.0])
 
 
@@ -70,6 +71,7 @@ def seen_tip(points: Tensor, part: Part, cutout: Cutout, mask: Tensor) -> Tip:
     opacity = chart.alpha * smooth_outline(
         grow(own, 2) & ~grow(others, 0.001 * unit), 0.0016 * unit
     )
+    opacity = smooth_outline(opacity, SMOOTH_M * unit, 0.56)
     opacity *= torch.maximum(ramp(past_m, -STUB_M, -0.6 * STUB_M), (tip < lower).float())
     pure = own & (distance_to(others) > 0.002 * unit + 1) & (chart.alpha > 0.8)
     real = ramp(blur(pure.float(), 0.7), 0.4, 0.9) * pure

@@ -26,6 +26,7 @@ from ..perception.straps import thick
 from .complete import completed, usual_pixels
 from .curves import bridged, smoothed
 from .flanks import RIM_M, Flanks, Shown, flanks_of, legs_apart
+from .hems import straightened
 from .layer import Chart, seen_shares, smooth_outline
 from .shoulder import Shoulder
 
@@ -64,7 +65,7 @@ def trunk_pictures(
     cover = (person & (~own | view.unsure)) | view.hidden
     head = rows < view.neck_row
     bags = own & person & (view.items == Item.CARRIED)
-    bags = joined_to(bags, grow(bags, -0.02 * unit))
+    bags = joined_to(bags, grow(bags, -0.012 * unit))
     cloth = person & ~cover & ~bags
     cloth &= grow(grow(cloth, -SLIVER_M * unit), SLIVER_M * unit + 1) | ~grow(cover, 0.025 * unit)
     cloth = joined_to(cloth, grow(cloth, -0.015 * unit) & grow(view.bare, 0.03 * unit))
@@ -109,7 +110,11 @@ def trunk_pictures(
         known[box] &= ~odd | joined_to(odd, apart[box] > ODD_RIM_M * unit) | (item not in GARMENTS)
     sources = known & (chart.alpha > 0.9) & (joints < 0)
     items = _items_behind(
-        view, sources | (shared & (rows < armpit_row - 0.06 * unit)), head, whole_bags
+        view,
+        sources | (shared & (rows < armpit_row - 0.06 * unit)),
+        opacity > 0.01,
+        head,
+        whole_bags,
     )
     kept = (shared & ~grow(view.hair, 0.004 * unit)) | (
         head & person & (own | view.hair) & (apart > 2)
@@ -162,7 +167,7 @@ def _leg_gap(view: TrunkView, seen: Shown) -> Tensor:
 def _whole_bags(bags: Tensor, cover: Tensor, cloth: Tensor, unit: float) -> Tensor:
     """Behind the arm that lies on it, a worn bag is convex, and reaches to the trunk."""
     whole, size = bags.clone(), Box.of_image(bags).size
-    for bag in pieces(grow(bags, 0.05 * unit)) if bags.any() else ():
+    for bag in pieces(grow(bags, 0.08 * unit)) if bags.any() else ():
         body = thick(bag & bags, unit)
         rows = body.any(1, keepdim=True)
         beside = cloth & rows & grow(cover, 2) & grow(body, BAG_REACH_M * unit)
@@ -171,14 +176,19 @@ def _whole_bags(bags: Tensor, cover: Tensor, cloth: Tensor, unit: float) -> Tens
     return whole
 
 
-def _items_behind(view: TrunkView, known: Tensor, head: Tensor, bags: Tensor) -> Tensor:
+def _items_behind(
+    view: TrunkView, known: Tensor, solid: Tensor, head: Tensor, bags: Tensor
+) -> Tensor:
     """Hems run on."""
     # A scrap of an item is more likely a piece of what lay here than of what lay beneath.
     broad = grow(known & ~borders(view.items), -0.008 * view.unit)
     spreading = broad & among(view.items, (*GARMENTS, Item.SHOES, Item.SKIN, Item.ACCESSORY))
     spreading = joined_to(spreading, grow(spreading, -0.008 * view.unit)) | (known & head)
     items = extended(view.items, spreading if spreading.any() else known, 3)
-    return torch.where(known, view.items, items.masked_fill(bags, Item.CARRIED))
+    items = torch.where(known, view.items, items)
+    cloth = known & (view.items != Item.CARRIED)
+    items = straightened(items, cloth, solid & ~known & ~head, view.unit)
+    return items.masked_fill(bags & ~known, Item.CARRIED)
 
 
 def _unshadowing(

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from diffbody_ops.core.box import Box
 from diffbody_ops.core.pixels import centres, grow
 from diffbody_ops.perception.items import Item
-from diffbody_ops.texture.arm_regions import coat_front
+from diffbody_ops.texture.arm_regions import mended
 from diffbody_ops.texture.complete import completed
 from diffbody_ops.texture.flanks import Shown, flanks_of, legs_apart
+from diffbody_ops.texture.hems import straightened
 from diffbody_ops.texture.letterbox import inside_bars
 from diffbody_ops.texture.ribbon import on_ribbon
 
@@ -42,14 +43,21 @@ def test_a_flank_runs_on_behind_an_arm_but_not_in_front_of_one():
     assert (right_edge_m(behind, behind) - HALF_WIDTH[:, 0])[rows].abs().mean() < 0.004
 
 
-def test_the_front_of_an_open_coat_does_not_leave_with_its_sleeve():
-    coat, top = (X > 0.1) & (X < 0.24), X.abs() <= 0.1
-    items = (Item.COAT * coat + Item.TOP * top).byte()
+def test_cloth_beside_a_bare_forearm_does_not_leave_with_it():
+    arm, strip = (X - 0.19).abs() < 0.03, (X >= 0.22) & (X < 0.25) & (Y > 0.45) & (Y < 0.6)
+    items = torch.where(arm & (Y > 0.2), Item.SKIN, Item.TOP).byte()
     points = torch.tensor([[0.49, y] for y in (0.05, 0.33, 0.58, 0.75)]) * UNIT
-    front = coat_front(coat, top, items, points, UNIT)
-    assert front[coat & (X < 0.13) & (Y < 0.55)].all()
-    assert not front[X > 0.16].any()
-    assert not coat_front(coat, top, items.masked_fill(top, Item.COAT), points, UNIT).any()
+    assert torch.equal(mended(arm | strip, TRUNK & ~arm, items, points, UNIT), arm)
+
+
+@pytest.mark.parametrize("slope", [-0.3, 0.0, 0.25])
+def test_a_slanted_hem_runs_straight_on_behind_a_hand(slope):
+    truth = torch.where(0.4 + slope * X > Y, Item.TOP, Item.TROUSERS).byte()
+    hand = (X.abs() < 0.06) & ((Y - 0.42).abs() < 0.1)
+    guess = torch.where(hand, torch.where(Y < 0.45, Item.TOP, Item.TROUSERS), truth).byte()
+    wrong = straightened(guess, ~hand, hand, UNIT) != truth
+    assert wrong.sum() < 0.3 * (guess != truth).sum()
+    assert not wrong[~hand].any()
 
 
 def test_two_legs_stay_two_behind_a_bag():
