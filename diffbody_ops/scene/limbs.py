@@ -67,6 +67,7 @@ def bearing_of(limb: Extremity, base: Joint, motion: Motion, sheet: Sheet) -> Be
     carried = motion.carried(before, base)
     angles = cosine_similarity(after.diff(dim=0), carried.diff(dim=0)).clamp(-1, 1).acos()
     changed = ramp(angles.rad2deg(), *CHANGED_DEGREES).cummax(0).values
+    changed = changed.clamp_min(chain[0] in motion.avatar.moving)
     changed = torch.cat([torch.zeros(1), changed])[:, None]
 
     on_trunk = layers.form.lattice.follow(sheet.cells, seen)

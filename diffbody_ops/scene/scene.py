@@ -255,7 +255,8 @@ def _legs_move_m(motion: Motion) -> float:
 
 
 def _legs(motion: Motion, sheets: tuple[Sheet, Sheet]) -> list[list[Placed]]:
-    if not motion.far and _legs_move_m(motion) < STILL_LEGS_M:
+    in_clip = any(leg[0] in motion.avatar.moving for leg in LEG_JOINTS)
+    if not (motion.far or in_clip) and _legs_move_m(motion) < STILL_LEGS_M:
         return []
     legs = motion.avatar.texture.layers.legs
     bearings = [bearing_of(leg, Joint.PELVIS, motion, sheets[0]) for leg in legs]
