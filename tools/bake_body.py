@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT))
 
 from baking.directions import J, Sculptor, girths, proportions, smoothstep  # noqa: E402
+from baking.fat import body_fat  # noqa: E402
 from baking.landmarks import landmarks, scalp  # noqa: E402
 from baking.source import Source  # noqa: E402
 from diffbody_ops.body.baked import FILE_NAME, save_baked  # noqa: E402
@@ -30,11 +31,13 @@ from diffbody_ops.perception.keypoints import LEFT_HAND  # noqa: E402
 WOMAN, MAN = 1.0, 0.0  # Anny's "gender"
 AVERAGE = {WOMAN: (163.0, 63.0), MAN: (176.0, 78.0)}  # cm and kg
 FAT_SPREAD_KG = 11.0
-DRAPE_M = 0.055
 # ANSUR II: cm of girth per kg at the same height, and the mean weight that they hold around.
 GIRTHS = {"waist_cm": "waist", "chest_cm": "chest", "hips_cm": "hips", "thigh_cm": "thighs"}
 SLOPES = {WOMAN: (0.91, 0.73, 0.69, 0.51), MAN: (0.80, 0.62, 0.53, 0.41)}
 SURVEY_KG = {WOMAN: 68.0, MAN: 85.0}
+# Anny's hips and waist are wider than real ones, so a real person's would be read as thin. At the
+# survey's weight they are brought to these, which is as far as they go without a dent.
+HIPS_CM, WAIST_CM = 105.5, {WOMAN: 88.5, MAN: 97.0}
 
 
 def assemble(source: Source, template: Tensor, directions: dict[str, Tensor]) -> BodyModel:
@@ -57,55 +60,40 @@ def assemble(source: Source, template: Tensor, directions: dict[str, Tensor]) ->
     )
 
 
-def body_fat(sculptor: Sculptor, gender: float) -> Tensor:
-    """Anny's fat below the head, made fit for a dressed person."""
-    soft = [
-        sculptor.source.body(gender=gender, muscle=0.0, weight=weight) for weight in (0.25, 1.0)
-    ]
-    gain = sculptor.flesh(soft[1] - soft[0])
-    # Clothes bridge the folds of a heavy trunk, and a print should not sag into them.
-    draped = sculptor.blurred(gain, DRAPE_M) * torch.tensor([1.35, 0.5, 1.0])
-    gain = torch.lerp(gain, draped, sculptor.band(0.4, 0.65, 0.95).sqrt())
-    gain = sculptor.smoothed(gain, 4) * smoothstep(sculptor.part("HAND", "FOOT"), 0.3, 0)
-    # Shoulders that rose as far as Anny's would swallow the neck.
-    yoke = smoothstep(sculptor.level, 0.76, 0.82)
-    gain = torch.lerp(gain, sculptor.smoothed(gain, 12), yoke[:, None])
-    gain[:, 1] *= 1 - 0.55 * yoke
-    # An armpit is a hinge: fat gathers beside it, and does not let it down the side of the chest.
-    shoulder = sculptor.joints[Joint.LEFT_SHOULDER]
-    armpit = shoulder - torch.tensor([0.0, 0.1, 0.0])
-    folded = torch.cat([sculptor.template[:, :1].abs(), sculptor.template[:, 1:]], 1)
-    near = smoothstep(((folded - armpit) * torch.tensor([1, 1, 0.5])).norm(dim=1), 0.12, 0.04)
-    gain[:, 1] = torch.lerp(gain[:, 1], gain[:, 1].clamp_min(0), near)
-    gain *= 1 - sculptor.head()
-    # Anny's arms and calves swell faster than real ones.
-    gain *= 1 - 0.3 * smoothstep(sculptor.level, 0.33, 0.25)[:, None]
-    gain *= 1 - 0.2 * sculptor.smoothed(sculptor.part("UPPER_ARM", "FOREARM"), 6)
-    return gain
+def _grown(source: Source, start: Tensor, gender: float) -> tuple[BodyModel, Tensor]:
+    """A body with its own fat, proportions and girths, and their (S, V + J, 3) directions."""
+    sculptor = Sculptor(source, start)
+    fat = body_fat(sculptor, male=gender == MAN)
+    directions = {"fat": fat, **proportions(sculptor), **girths(sculptor)}
+    return assemble(source, start, directions), torch.stack(list(directions.values()))
 
 
 def average_and_fat(source: Source, gender: float) -> tuple[Tensor, Tensor]:
     """The average person of one sex, and their direction of fat below the head."""
-    start = source.body(gender=gender, muscle=0.3, weight=0.5)
-    sculptor = Sculptor(source, start)
-    directions = {"fat": body_fat(sculptor, gender), **proportions(sculptor), **girths(sculptor)}
-    model = assemble(source, start, directions)
-    fat, stature = control(model, "fat"), control(model, "stature")
+    (height_cm, weight_kg), body = (
+        AVERAGE[gender],
+        source.body(gender=gender, muscle=0.3, weight=0.5),
+    )
+    model, directions = _grown(source, body, gender)
+    fat, stature, hips, waist = (control(model, n) for n in ("fat", "stature", "hips", "waist"))
+    zero, size = (
+        torch.zeros(model.shape_count),
+        {"height_cm": height_cm, "weight_kg": SURVEY_KG[gender]},
+    )
+    narrower = {"hips_cm": HIPS_CM, "waist_cm": WAIST_CM[gender]}
+    shape = reach(model, zero, size | narrower, [stature, fat, hips, waist])
+    body = body + torch.einsum("s,snk->nk", shape, directions)
 
-    def body(shape: Tensor) -> Tensor:
-        return torch.einsum("s,snk->nk", shape, torch.stack(list(directions.values())))
-
-    def weighing(weight_kg: float) -> Tensor:
-        targets = {"height_cm": AVERAGE[gender][0], "weight_kg": weight_kg}
-        return reach(model, torch.zeros(model.shape_count), targets, [stature, fat])
-
-    # Anny's fat is an artist's. Regional corrections bring it to the survey's proportions.
-    _, rates = read(model, weighing(SURVEY_KG[gender]), ["weight_kg", *GIRTHS])
+    # The survey's powers hold at its own weight. Small corrections bring the girths to its slopes.
+    model, directions = _grown(source, body, gender)
+    _, rates = read(model, zero, ["weight_kg", *GIRTHS])
     excess = rates[1:] - torch.tensor(SLOPES[gender])[:, None] * rates[0]
     regions = torch.stack([control(model, name) for name in GIRTHS.values()], 1)
     corrected = fat - regions @ torch.linalg.solve(excess @ regions, excess @ fat)
     per_spread = corrected * FAT_SPREAD_KG / (rates[0] @ corrected)
-    return start + body(weighing(AVERAGE[gender][1])), body(per_spread)
+    average = reach(model, zero, size | {"weight_kg": weight_kg}, [stature, per_spread])
+    offset, direction = torch.einsum("ks,snc->knc", torch.stack([average, per_spread]), directions)
+    return body + offset, direction
 
 
 def face_fat(sculptor: Sculptor) -> Tensor:

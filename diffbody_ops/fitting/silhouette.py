@@ -21,7 +21,11 @@ INWARD_M, OUTWARD_M, STRIDE_M = 0.12, 0.24, 0.005  # the search along each norma
 SPACING_M = 0.03  # between the points of the outline that the fit uses
 # A body cannot stick out of its clothes, but they can hang far from it. So a point outside pulls
 # hard, and a gap pulls gently and gives up when it is wide: a coat does not count as weight.
-OUTSIDE_SPREAD_M, GAP_SPREAD_M, GAP_KNEE = 0.008, 0.013, 1.6
+OUTSIDE_SPREAD_M, GAP_SPREAD_M, GAP_KNEE = 0.01, 0.013, 1.6
+# That leaves a body inside the narrowest places of its outline, and so too thin: a model's form is
+# never quite the person's. It is fitted to an outline that is wider by this, which undoes it.
+# Men wear their clothes looser, which undoes most of it already.
+PRESSED_M, PRESSED_PER_MALENESS_M = 0.0045, -0.003
 BEHIND_ARM_M, MOST_EASE_M = 0.015, 0.07
 
 
@@ -135,7 +139,8 @@ def silhouette_term(estimate: Estimate, target: Target, *, centring: bool = Fals
     points, outward = model.surface[rim.vertices[chosen]], rim.outward[chosen]
     goal = (rim.cells[chosen] * outward).sum(1) / unit + rim.gap_m[chosen]
     trust, pull = trust[chosen], torch.where(covered, 0.1, trait(items, "snug"))[chosen]
-    ease_m = trait(items[chosen], "ease_m")
+    ease_m = trait(items[chosen], "ease_m") - PRESSED_M
+    ease_m -= PRESSED_PER_MALENESS_M * min(max(model.maleness_of(estimate.shape), -1), 1)
     if centring:
         ease_m = _even_ease(parts[chosen], outward, rim.gap_m[chosen])
         pull = torch.where(covered[chosen], 0.1, GAP_SPREAD_M / OUTSIDE_SPREAD_M)

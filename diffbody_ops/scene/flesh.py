@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import torch
 from scipy.interpolate import RBFInterpolator
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.skeleton import ARM_JOINTS, COLLARS, Part
+from ..body.skeleton import ARM_JOINTS, Part
 from ..core.pixels import Grid, blur, depth_in, ramp, sample, spread
 from ..core.raster import rasterise
 from ..perception.items import Item
@@ -29,7 +27,6 @@ RIM_M = 0.06  # toward the outline both fade, since that is the survey's to say
 # survey has 0.14 at the cheekbones and 0.2 under the jaw; the cheek between them is all fat.
 JAW_POWERS = torch.tensor([0.09, 0.14, 0.2, 0.27, 0.31, 0.3, 0.25, 0.2, 0.17])
 MOUTH_POWER, NOSE_POWER = 0.04, 0.05
-SHOULDER_POWER = 0.33  # the survey has 0.37 across the arms, a little lower down
 FACE_REACH_M = 0.05
 
 
@@ -67,26 +64,6 @@ def bulge_px(avatar: Avatar, nodes_px: Tensor) -> Tensor:
     return torch.cat(
         [sample(motion, some[None], 0)[0] for some in grid.to_cells(nodes_px).split(30_000)]
     )
-
-
-def fuller_shoulders_m(avatar: Avatar) -> Tensor:
-    """The (V, 2) motion that the body's shoulders lack to widen as the survey's do."""
-    model, body = avatar.body.model, avatar.body
-    roots = [arm[0] for arm in ARM_JOINTS]
-    rest = model.surface.template
-    apart = torch.cdist(rest, model.joints.template[roots])
-    tops = apart.amin(1) < 0.08
-    taller = model.joints.at(avatar.shape)[roots[0], 0] / model.joints.at(body.shape)[roots[0], 0]
-    old, new = (
-        model.surface.at(shape)[tops, 0].abs().mean() for shape in (body.shape, avatar.shape)
-    )
-    lack_m = old * (taller * math.exp(SHOULDER_POWER * avatar.flesh.fat) - new / old)
-    lack_m = lack_m * (avatar.flesh.fat != 0)
-    joints = body.bones.positions[roots, :2]
-    outward = (joints[0] - joints[1]) / (2 * model.joints.template[roots[0], 0])
-    share = ramp(apart.amin(1), 0.3, 0.08) * ramp(rest[:, 0].abs(), 0.03, 0.19)
-    share *= model.surface.weights[:, [*COLLARS, *roots]].sum(1)
-    return (lack_m * share * rest[:, 0].sign())[:, None] * outward
 
 
 def face_marks(avatar: Avatar) -> Tensor | None:

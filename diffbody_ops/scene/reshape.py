@@ -9,7 +9,7 @@ from ..body.skeleton import Part, Pose, part_weights
 from ..core.pixels import ramp, sample, spread
 from ..fitting.surface import FEET
 from ..texture.avatar import Avatar
-from .flesh import bulge_px, face_marks, fuller_face_px, fuller_shoulders_m
+from .flesh import bulge_px, face_marks, fuller_face_px
 from .protection import unprotected
 
 DRIFT_M = 0.008  # a head or a foot that would move less than this stays exactly where it is
@@ -24,7 +24,7 @@ def warped_nodes(avatar: Avatar) -> tuple[Tensor, Tensor]:
     motion_m = (after - before)[:, :2]
     shares, marks = part_weights(body.model.surface.weights), face_marks(avatar)
     bent_m = _head_posture_m(avatar) * shares[:, Part.HEAD, None]
-    motion_m += fuller_shoulders_m(avatar) - bent_m
+    motion_m -= bent_m
     for part in (Part.HEAD, *FEET):
         share, drift = shares[:, part, None], motion_m[body.model.parts == part].median(0).values
         if part == Part.HEAD and marks is not None:  # its own landmarks place the cheeks better

@@ -79,12 +79,14 @@ def test_the_edit_is_of_this_person_and_can_be_undone():
 
 
 def test_fat_spares_the_hands_the_feet_and_the_skull():
-    moved = motion(edited(add_kg=40, face_strength=1)).norm(dim=1)
+    steps = motion(edited(add_kg=40))
+    for hand in (Part.LEFT_HAND, Part.RIGHT_HAND):  # the shoulders carry them apart, whole
+        steps[MODEL.parts == hand] -= steps[MODEL.parts == hand].median(0).values
+    moved = steps.norm(dim=1)
     ends = torch.tensor([Part.LEFT_HAND, Part.RIGHT_HAND, Part.LEFT_FOOT, Part.RIGHT_FOOT])
     above_brows = MODEL.surface.template[:, 1] > MODEL.landmarks.template[FACE][19, 1]
     assert moved[torch.isin(MODEL.parts, ends) | above_brows].max() < 0.002
     assert moved.max() > 0.04
-
 
 def test_the_face_follows_by_its_strength_and_not_at_all_at_zero():
     regions = {f"add_{name}": 1 for name in REGIONS}
