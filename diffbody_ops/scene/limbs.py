@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
 from ..body.girths import limb_widths_m
-from ..body.skeleton import PARENTS, Joint
+from ..body.skeleton import ARM_JOINTS, PARENTS, Joint
 from ..core.pixels import ramp
 from ..texture.curves import smoothed
 from ..texture.extremities import Extremity
@@ -24,6 +24,7 @@ from ..texture.ribbon import across_of, angle_of, on_ribbon, turned, wrapped
 from ..texture.shoulder import Shoulder
 from .motion import Motion, Sheet
 from .placed import PARTED_M, Placed
+from .riding import pulls, sleeve_slide_m
 
 # As a bone turns against the trunk from the first angle to the second, it stops being the photo's
 # bone, slightly moved, and becomes the skeleton's.
@@ -165,11 +166,16 @@ def placed_ribbon(
     own_share = ramp(along_m, *(HIP_ROOT_M if shoulder is None else ROOT_M))[:, None, None]
     own_share = torch.ones(1) if motion.far else own_share * own_share * (3 - 2 * own_share)
 
+    slid_to_m = along_m
+    if shoulder is not None and shoulder.sleeved:
+        pull = pulls(motion)[ARM_JOINTS.index(ribbon.chain)]
+        slid_to_m = along_m - sleeve_slide_m(pull, along_m, float(ribbon.lengths_m[0]))
+
     def laid(across: Tensor) -> Tensor:
         rest = on_ribbon(ribbon.joints, ribbon.lengths_m, along_m, across, unit)
         plain = lattice.follow(sheets[0].cells, rest)
         rooted = bearing.joints[0] + turned(plain - bearing.joints[0], turn * share)
-        own = on_ribbon(bearing.joints, ribbon.lengths_m, along_m, across * scale, unit)
+        own = on_ribbon(bearing.joints, ribbon.lengths_m, slid_to_m, across * scale, unit)
         return torch.lerp(rooted, own, own_share)
 
     slid_m = (laid(ribbon.across) - on_trunk)[:, 1:-1].norm(dim=-1).mean(1) / unit

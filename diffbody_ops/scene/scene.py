@@ -33,6 +33,7 @@ from .limbs import (
 )
 from .motion import Motion, Sheet, moved_sheet, trunk_surface
 from .placed import PARTED_M, Join, Placed
+from .riding import ridden_up
 from .shoes import shod
 
 STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
@@ -77,6 +78,7 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
     if motion.far:
         trunk = [_turned_trunk(motion)]
     else:
+        sheet = ridden_up(sheet, motion)
         bared = blur(parted, 2.0)[..., None] * leave
         sheet = replace(sheet, cells=sheet.cells + bared * layers.widening)
         for side, (limb, shoulder) in enumerate(zip(layers.arms, layers.shoulders, strict=True)):
