@@ -19,21 +19,32 @@ def bone_lengths_m(model: BodyModel, shape: Tensor, chain: Sequence[Joint]) -> T
     return lengths
 
 
-def limb_widths_m(
+def _slices(
     model: BodyModel, shape: Tensor, chain: Sequence[Joint], along_m: Tensor
-) -> Tensor:
-    """The mean width of the bare limb at each of some distances from its first joint."""
-    joints, stations, radii = model.joints.at(shape)[list(chain)], [], []
+) -> tuple[Tensor, Tensor]:
+    """(R, N) the share of each of a limb's vertices in each slice, and (N, 3) from its bone."""
+    joints, stations, around = model.joints.at(shape)[list(chain)], [], []
     lengths, vertices = bone_lengths_m(model, shape, chain), model.surface.at(shape)
     for bone in range(2):
         offsets = vertices[model.parts == PART_OF_JOINT[chain[bone]]] - joints[bone]
         axis = (joints[bone + 1] - joints[bone]) / lengths[bone]
-        along = offsets @ axis
-        around = offsets - along[:, None] * axis
-        near = (-(((along[:, None] - along) / _SLICE_M) ** 2)).softmax(1)
-        stations.append(along + bone * lengths[0])
-        radii.append((around - near @ around).norm(dim=1))
+        stations.append(offsets @ axis + bone * lengths[0])
+        around.append(offsets - (offsets @ axis)[:, None] * axis)
     wanted = along_m.clamp(ROOT_M, float(lengths.sum()) - 0.02)[:, None]
-    return (
-        2 * (-(((wanted - torch.cat(stations)) / _SLICE_M) ** 2) / 2).softmax(1) @ torch.cat(radii)
-    )
+    return (-(((wanted - torch.cat(stations)) / _SLICE_M) ** 2) / 2).softmax(1), torch.cat(around)
+
+
+def limb_offsets_m(
+    model: BodyModel, shape: Tensor, chain: Sequence[Joint], along_m: Tensor
+) -> Tensor:
+    """(R, 3) at rest, from the bones to the limb's middle, at distances from its first joint."""
+    shares, around = _slices(model, shape, chain, along_m)
+    return shares @ around
+
+
+def limb_widths_m(
+    model: BodyModel, shape: Tensor, chain: Sequence[Joint], along_m: Tensor
+) -> Tensor:
+    """The mean width of the bare limb at each of some distances from its first joint."""
+    shares, around = _slices(model, shape, chain, along_m)
+    return 2 * (shares * torch.cdist(shares @ around, around)).sum(1)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
-from ..body.girths import limb_widths_m
+from ..body.girths import limb_offsets_m, limb_widths_m
 from ..body.skeleton import ARM_JOINTS, PARENTS, Joint
 from ..core.pixels import ramp
 from ..texture.curves import smoothed
@@ -76,13 +76,15 @@ def bearing_of(limb: Extremity, base: Joint, motion: Motion, sheet: Sheet) -> Be
     stuck = on_trunk + cutout.project(after) - cutout.project(carried) - own
     reach = MOST_STICKING_M * cutout.cells_per_m
     stuck = stuck * (reach / stuck.norm(dim=1, keepdim=True).clamp_min(1e-6)).clamp(max=1)
+    # An arm hangs on the trunk's outline. A leg does not follow the hips' front as that slides.
+    on_trunk[0] = on_trunk[0] if base != Joint.PELVIS else own[0]
     root_error = on_trunk[0] - own[0]
     touching = limb.touching[:, None] * (not motion.far)
     nudged = own + torch.lerp(root_error * torch.tensor([[1], [0.5], [0]]), stuck, touching)
     if not motion.far:
         nudged = _kept_close(nudged, own + stuck, limb, motion)
     exact = cutout.project(after)
-    exact = exact + (on_trunk[0] - exact[0]) * torch.tensor([[1], [0.4], [0]])
+    exact = exact + (on_trunk[0] - exact[0]) * torch.tensor([[1], [0.2], [0]])
     joints = torch.lerp(nudged, exact, torch.ones(1) if motion.far else changed)
     joints[0] = on_trunk[0]
     slid = ramp((joints - on_trunk).norm(dim=1).max() / cutout.cells_per_m, *PARTED_M)
@@ -166,7 +168,7 @@ def placed_ribbon(
     own_share = ramp(along_m, *(HIP_ROOT_M if shoulder is None else ROOT_M))[:, None, None]
     own_share = torch.ones(1) if motion.far else own_share * own_share * (3 - 2 * own_share)
 
-    slid_to_m = along_m
+    slid_to_m, flesh = along_m, _flesh_shift(ribbon, bearing, motion)[:, None]
     if shoulder is not None and shoulder.sleeved:
         pull = pulls(motion)[ARM_JOINTS.index(ribbon.chain)]
         slid_to_m = along_m - sleeve_slide_m(pull, along_m, float(ribbon.lengths_m[0]))
@@ -175,7 +177,7 @@ def placed_ribbon(
         rest = on_ribbon(ribbon.joints, ribbon.lengths_m, along_m, across, unit)
         plain = lattice.follow(sheets[0].cells, rest)
         rooted = bearing.joints[0] + turned(plain - bearing.joints[0], turn * share)
-        own = on_ribbon(bearing.joints, ribbon.lengths_m, slid_to_m, across * scale, unit)
+        own = on_ribbon(bearing.joints, ribbon.lengths_m, slid_to_m, across * scale + flesh, unit)
         return torch.lerp(rooted, own, own_share)
 
     slid_m = (laid(ribbon.across) - on_trunk)[:, 1:-1].norm(dim=-1).mean(1) / unit
@@ -215,6 +217,22 @@ def placed_ribbon(
         each(parted),
         each(tucked),
     )
+
+
+def _flesh_shift(ribbon: Ribbon, bearing: Bearing, motion: Motion) -> Tensor:
+    """(R,) cells across. A calf lies behind its bone, which shows once the leg has turned."""
+    avatar, chain = motion.avatar, list(ribbon.chain)
+    offsets_m = limb_offsets_m(avatar.body.model, avatar.shape, chain, ribbon.along_m)
+    second = (ribbon.along_m > ribbon.lengths_m[0]).long()
+    before, after = (
+        (
+            (bones.rotations[chain][second] @ offsets_m[..., None])[:, :2, 0]
+            * across_of(normalize(joints.diff(dim=0), dim=1))[second]
+        ).sum(1)
+        for bones, joints in ((motion.before, ribbon.joints), (motion.after, bearing.joints))
+    )
+    shift_m = after - before * (-1 if motion.facing < 0 else 1)
+    return smoothed(shift_m, 3.0) * avatar.texture.cutout.cells_per_m
 
 
 def _along(values: Tensor, lengths_m: Tensor, along_m: Tensor) -> Tensor:

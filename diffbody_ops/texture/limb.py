@@ -377,6 +377,7 @@ def _relaxed(view: LimbView, edges: Tensor) -> Tensor:
         near_joint & (folded > 0.5)
     )[:, None]
     astray = hats @ torch.linalg.lstsq(snug * hats, snug * aside[:, None]).solution[:, 0]
+    astray *= view.chain[0] not in (Joint.LEFT_HIP, Joint.RIGHT_HIP)  # legs keep their own line
     astray = astray.lerp(
         smoothed(aside, 0.02 * unit), folded * ramp((view.along_m - knots[1]).abs(), 0.16, 0.08)
     )
