@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import Grid, grow
+from ..core.pixels import Grid, centres, grow, joined_to
 from ..core.weights import Models
 from .crowd import Crowd, Prompt
 from .keypoints import Keypoints, Point, pixels_per_metre
@@ -41,14 +41,26 @@ def neighbours_of(
         return Neighbours(*torch.zeros(4, *grid.size[::-1], dtype=torch.bool))
     asked = [Prompt.of_keypoints(person), *(prompts[other] for other in near)]
     crowd = Crowd.of(photo, asked, models)
-    logits = [crowd.logits(own, asked) for own in asked]
-    seen = Grid(crowd.grid.box, Box.of_image(logits[0]).size)
+    read = [crowd.logits(own, asked) for own in asked]
+    seen = Grid(crowd.grid.box, Box.of_image(read[0]).size)
+    logits = _without_islands(torch.stack(read), [seen.to_cells(one.clicks_px) for one in asked])
     best, owner = torch.stack([grid.take_from(seen, one) for one in logits]).max(0)
     ahead = torch.tensor([False, *(nearer(other, person) for other in near)])
     theirs, unit = (owner > 0) & (best > 0), pixels_per_metre(person) * grid.scale
     theirs = recut(theirs, ~theirs, grid.take(photo), DOUBT_M * unit, 1.5 * DOUBT_M * unit)
     rather = (owner > 0) & grow(theirs, 2 * DOUBT_M * unit)
     return Neighbours((owner == 0) & (best > SURE_LOGIT), theirs, rather, ahead[owner])
+
+
+def _without_islands(logits: Tensor, clicks: Sequence[Tensor]) -> Tensor:
+    """(N, h, w) logits, in which each neighbour keeps only the pieces that hold their clicks."""
+    best, owner = logits.max(0)
+    cells, logits = centres(Box.of_image(best).size), logits.clone()
+    for index in range(1, len(logits)):
+        claimed = (owner == index) & (best > 0)
+        clicked = (cells[..., None, :] - clicks[index]).norm(dim=-1).amin(-1) < 2
+        logits[index][grow(claimed & ~joined_to(claimed, clicked), 1)] = -2 * SURE_LOGIT
+    return logits
 
 
 def nearer(other: Keypoints, person: Keypoints) -> bool:
