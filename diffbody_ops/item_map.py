@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import cv2
 import torch
@@ -19,6 +20,11 @@ DOUBT_CELLS = 1.5  # how far an enlarged border may be off, in the cells that it
 def item_map(texture: Texture) -> Tensor:
     """(H, W) uint8 `Item`s of the photo, before any edit."""
     return _carried_on(texture) * (texture.body.matte > 0.5)
+
+
+def group_item_map(textures: Sequence[Texture]) -> Tensor:
+    """Of several people of one photo, who are in order from the camera."""
+    return reduce(lambda near, far: near.where(near > 0, far), map(item_map, textures))
 
 
 def item_mask(texture: Texture, wanted: Sequence[Item]) -> Tensor:

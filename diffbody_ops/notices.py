@@ -14,6 +14,8 @@ from .sizes.chart import Chart
 LEAVES_CANVAS = "Part of the person leaves the picture. Set `canvas` to extend to keep all of them."
 NO_KEYPOINTS = "The `keypoints` hold nobody, so the built-in detector found the person."
 ROUGH_SIZE = "The size that the person has in the photo is a guess. `true_height_cm` improves it."
+ONE_PHOTO = "`same_person` has no effect, since there is one photo."
+LARGER = "It reaches further than the others, so its picture is larger."
 
 _USUAL = options.defaults(options.EDIT)
 _MOVE_THE_FACE = ("add_kg", "weight_kg", "add_cm", "height_cm", "muscularity")

@@ -109,6 +109,48 @@ FIT = (
     ),
 )
 
+PEOPLE = Option(
+    "people",
+    "",
+    "Several people to edit alike: their numbers, such as 1 3, or all. Empty leaves it to person.",
+    advanced=False,
+)
+SAME_PERSON = Option(
+    "same_person",
+    False,
+    "All photos show one person. They get one body, so that front, side and back agree.",
+)
+EVERYONE = "all"
+
+
+def chosen_people(values: Values) -> list[int] | None:
+    """The numbers that `person` or `people` give. None stands for everyone."""
+    words = re.findall(r"[^\s,;]+", values["people"].lower())
+    if words and values["person"]:
+        raise DiffBodyError("Both `person` and `people` are set. Leave `person` at 0.")
+    if words == [EVERYONE]:
+        numbers = None
+    elif all(re.fullmatch("[1-9][0-9]?", word) for word in words):
+        numbers = sorted(set(map(int, words))) or [values["person"]]
+    else:
+        raise DiffBodyError(
+            f'"{values["people"]}" names no people. Give their numbers from 1, such as 1 3, or all.'
+        )
+    if numbers is None or len(numbers) > 1:
+        check_for_one(values, "true_height_cm", "true_weight_kg", "same_person")
+    return numbers
+
+
+def check_for_one(values: Values, *names: str) -> None:
+    """Refuses these settings, in a run that edits several people of a photo."""
+    for name in names:
+        if values.get(name):
+            raise DiffBodyError(
+                f"`{name}` is about one person, and several are chosen. Leave it out, or edit them "
+                "one at a time."
+            )
+
+
 TEXTURE = (
     Option(
         "garment",
@@ -238,5 +280,39 @@ POSE = (
     ),
 )
 
+POSTURE = (
+    Option(
+        "straighten",
+        0.0,
+        "Stands the spine and the neck upright: from 0, as they are, to 1.",
+        (0, 1, 0.05),
+        label="straighten{:g}",
+    ),
+    Option(
+        "level_shoulders",
+        0.0,
+        "Brings the shoulders to one height: from 0, as they are, to 1.",
+        (0, 1, 0.05),
+        label="level{:g}",
+    ),
+    Option(
+        "chin", 0.0, "Lowers the chin, to -1, or lifts it, to 1.", (-1, 1, 0.05), label="chin{:+g}"
+    ),
+    Option(
+        "head_turn",
+        0.0,
+        "Degrees to turn the head, towards the person's own left.",
+        (-15, 15, 1),
+        label="headturn{:+g}",
+    ),
+    Option(
+        "head_tilt",
+        0.0,
+        "Degrees to tilt the head, towards the person's own left shoulder.",
+        (-15, 15, 1),
+        label="headtilt{:+g}",
+    ),
+)
+
 SHAPE = (*SIZE, SHADING, *REGIONAL)
-EDIT = (*SHAPE, *POSE)
+EDIT = (*SHAPE, *POSE, *POSTURE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import reduce
 from itertools import compress
 from pathlib import Path
 
@@ -14,25 +15,29 @@ from . import options
 from .body.baked import load_anny
 from .body.facts import Facts
 from .core.box import Box
-from .core.errors import DiffBodyError
-from .core.limits import check_canvas
+from .core.errors import DiffBodyError, NetworkFileError
+from .core.limits import check_canvas, check_pixels
 from .core.weights import Models
 from .editing.canvas import extend_canvas
 from .editing.edit import edit
 from .editing.pose import PoseEdit
+from .editing.posture import PostureEdit, with_posture
 from .editing.shape import ShapeEdit
 from .fitting.body import Body
 from .fitting.fit import Evidence, FitSettings, fit_body
-from .notices import who
+from .fitting.overlay import draw_overlay
+from .notices import person_taken, who
 from .options import Values
 from .perception.choice import choice_in_words
 from .perception.items import read_painted
 from .perception.keypoints import Keypoints, is_same_person
+from .perception.neighbours import nearer
 from .perception.networks import naming_wrong_files
 from .perception.transparency import dabs_on, is_transparency
 from .sizes.chart import Size
 from .sizes.solve import check_free, with_size
 from .texture.avatar import Avatar
+from .texture.neighbours import uncovered, with_neighbours_behind
 from .texture.project import TextureSettings, project_texture
 
 PoseSource = Body | Keypoints | None
@@ -40,6 +45,7 @@ PoseSource = Body | Keypoints | None
 # A figure fills less of its box than this. A round or a rounded frame fills more.
 CUT_OUT_FILL = 0.75
 
+FOR_ONE = ("carried_mask", "items")  # these do not say whose things they mark
 _ALTERNATIVES = (
     ("add_kg", "weight_kg"),
     ("add_cm", "height_cm"),
@@ -103,23 +109,81 @@ def fit_loaded_photo(
     return fit(None, 0 if theirs else chosen.index + 1, Evidence(evidence.mask, theirs[:1]))
 
 
+def fit_people(
+    fit: Callable[[int], Body], values: Values, has_mask: bool
+) -> tuple[list[Body], list[str]]:
+    """The chosen people of a photo, and the notes on them. `fit` takes a person's number."""
+    numbers = options.chosen_people(values)
+    if numbers is not None:
+        bodies = [fit(number) for number in numbers]
+        return bodies, person_taken(bodies[0], numbers[0], has_mask) * (len(bodies) == 1)
+    bodies, notes = [fit(0)], []
+    for index in range(len(bodies[0].observation.people)):
+        try:
+            bodies += [fit(index + 1)] if index != bodies[0].observation.index else []
+        except NetworkFileError:
+            raise
+        except DiffBodyError as error:
+            notes.append(f"Person {index + 1} is left as they are. {error}")
+    return bodies, notes
+
+
+def overlay_of(bodies: Sequence[Body]) -> Tensor:
+    """The fits of people of one photo, drawn on the first one's view of it."""
+    picture = bodies[0].photo
+    for body in reversed(bodies):
+        picture = draw_overlay(replace(body, photo=picture))
+    return picture
+
+
 def _is_cut_out(alpha: Tensor) -> bool:
     solid = alpha > 0.5
     box = Box.of_mask(solid)
     return int(solid.count_nonzero()) < CUT_OUT_FILL * box.width * box.height
 
 
+@dataclass(frozen=True, eq=False)
+class Guidance:
+    """The pictures that a user may give beside a photo, at its size."""
+
+    background: Tensor | None = None
+    carried_mask: Tensor | None = None
+    items: Tensor | None = None
+    """A repainted map, in the items' colours."""
+    keep_mask: Tensor | None = None
+    protect_mask: Tensor | None = None
+
+
 def dress(
-    body: Body,
+    bodies: Sequence[Body],
     values: Values,
-    background: Tensor | None = None,
-    carried: Tensor | None = None,
+    given: Guidance = Guidance(),
     step: Callable[[], None] = lambda: None,
-    painted_items: Tensor | None = None,
-) -> Avatar:
-    items = None if painted_items is None else read_painted(painted_items)
+) -> list[Avatar]:
+    """People of one photo, in order from the camera. Each is seen with the nearer ones gone."""
+    if len(bodies) > 1:
+        options.check_for_one({k: v is not None for k, v in vars(given).items()}, *FOR_ONE)
+    items = None if given.items is None else read_painted(given.items)
     settings = TextureSettings(garment=values["garment"], projection=values["projection"])
-    return project_texture(body, settings, background, carried, step, items)
+    ahead = {one: sum(nearer(b.keypoints, one.keypoints) for b in bodies) for one in bodies}
+    waiting, avatars = sorted(bodies, key=ahead.__getitem__), []
+    while waiting:
+        avatar = project_texture(
+            waiting.pop(0),
+            settings,
+            given.background,
+            given.carried_mask,
+            step,
+            items,
+            keep=given.keep_mask,
+            protected=given.protect_mask,
+        )
+        # One person's clean background shows their neighbours, and a group's lacks them.
+        if given.background is None or waiting:
+            avatar = with_neighbours_behind(avatar)
+        waiting = [uncovered(body, avatar) for body in waiting]
+        avatars.append(avatar)
+    return avatars
 
 
 @dataclass(frozen=True)
@@ -155,6 +219,7 @@ class Request:
     pose: PoseEdit
     extend: bool
     size: Size | None = None
+    posture: PostureEdit = PostureEdit()  # noqa: RUF009 (frozen)
 
     @classmethod
     def of(cls, values: Values, source: PoseSource = None, size: Size | None = None) -> Request:
@@ -183,7 +248,8 @@ class Request:
         )
         if size:
             check_free(ShapeEdit(**shape), size)
-        return cls(ShapeEdit(**shape), pose, values["canvas"] == "extend", size)
+        posture = PostureEdit(**{option.name: values[option.name] for option in options.POSTURE})
+        return cls(ShapeEdit(**shape), pose, values["canvas"] == "extend", size, posture)
 
     def apply(self, avatar: Avatar) -> Avatar:
         """The edited avatar, still on its old canvas."""
@@ -197,13 +263,37 @@ class Request:
             made = [f"`{k}` at {v:g}" for k, v in asdict(self.shape).items() if v != usual[k]]
             made = [f'size "{self.size.name}"', *made] if self.size else made
             raise DiffBodyError(f"With {' and '.join(made)}: {error}") from error
-        return edit(shaped, ShapeEdit(), self.pose)
+        return with_posture(edit(shaped, ShapeEdit(), self.pose), self.posture)
+
+    def apply_to_all(self, group: Sequence[Avatar]) -> list[Avatar]:
+        """The same edit of each person of a photo."""
+        if len(group) == 1:
+            return [self.apply(group[0])]
+        options.check_for_one({"placement": self.pose.placement == "target"}, "placement")
+        edited = []
+        for avatar in group:
+            try:
+                edited.append(self.apply(avatar))
+            except DiffBodyError as error:
+                number = avatar.body.observation.index + 1
+                raise DiffBodyError(f"Person {number}: {error}") from error
+        return edited
 
 
-def on_shared_canvases(edited: Sequence[Avatar], extend: Sequence[bool]) -> list[Avatar]:
-    """Extend the canvas of those that ask for it, alike for all that come from one photo."""
-    extended = iter(extend_canvas(list(compress(edited, extend))))
-    avatars = [next(extended) if wish else one for one, wish in zip(edited, extend, strict=True)]
-    for avatar in avatars:
-        check_canvas(avatar.canvas.size, avatar.body.camera.size)
-    return avatars
+def on_shared_canvases(
+    edited: Sequence[Sequence[Avatar]], extend: Sequence[bool]
+) -> list[list[Avatar]]:
+    """Extend the canvas of the groups that ask for it, alike for all that come from one photo."""
+    extended = iter(extend_canvas([one for group in compress(edited, extend) for one in group]))
+    return [
+        on_canvas(group, [next(extended).canvas for _ in group]) if wish else list(group)
+        for group, wish in zip(edited, extend, strict=True)
+    ]
+
+
+def on_canvas(group: Sequence[Avatar], boxes: Sequence[Box]) -> list[Avatar]:
+    """On the one canvas that holds all these boxes."""
+    canvas = reduce(Box.__or__, boxes)
+    check_pixels(canvas.size, "The extended canvas")
+    check_canvas(canvas.size, group[0].body.camera.size)
+    return [replace(avatar, canvas=canvas) for avatar in group]

@@ -10,6 +10,7 @@ from .editor import EditorScene
 from .fit import FitSMPLX, ProjectTexture
 from .host.samples import offer_samples
 from .item_mask import ItemMask
+from .layers import Layers, SavePSD
 from .merge import PoissonMerge
 from .refine import FaceCropRefine, IterativeMaskedRefine
 from .render import Measure, RenderGuides, RenderWithMask, ToMesh
@@ -38,6 +39,8 @@ class DiffBodyExtension(ComfyExtension):
             EditorScene,
             ItemMask,
             SizeChart,
+            Layers,
+            SavePSD,
         ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from ..diffbody_ops.options import Option, Values
 from .convert import naming_item, rows
 from .host.memory import free_bytes
 from .host.progress import Progress, notice_all
-from .items import Nobody, numbered
+from .items import Group, Nobody, as_item, members, numbered
 from .sockets import CATEGORY, AvatarSocket, BodySocket, KeypointSocket
 from .widgets import widgets
 
@@ -69,6 +69,7 @@ _WIDGETS = sorted(
             "The pose editor's pose, as JSON. It applies last. Empty it to drop that pose.",
         ),
         options.SHADING,
+        *options.POSTURE,
     ),
     key=lambda option: option.advanced,
 )
@@ -142,27 +143,28 @@ class EditPoseShape(io.ComfyNode):
             progress()
         extend = [items[index]["canvas"] == "extend" for index in people]
         placed = on_shared_canvases([avatars[index] for index in people], extend)
-        check_renders_fit(placed)
-        for index, avatar in zip(people, placed, strict=True):
-            avatars[index] = avatar
-            notes[index] += pose_taken(taken[index].who) + [LEAVES_CANVAS] * leaves_canvas(avatar)
+        check_renders_fit([group[0] for group in placed])
+        for index, group in zip(people, placed, strict=True):
+            avatars[index], leaves = as_item(group), any(map(leaves_canvas, group))
+            notes[index] += pose_taken(taken[index].who) + [LEAVES_CANVAS] * leaves
         has_source = any(poses.values())
         lines = [*_overridden(lists, series, has_source), *unheeded(items, has_source)]
         labels = _labels(items, series, max(len(each or ()) for each in poses.values()))
         return io.NodeOutput(avatars, labels, ui=notice_all([*lines, *numbered("Edit", notes)]))
 
 
-def _edited(item: Values, pose: TakenPose) -> Avatar:
+def _edited(item: Values, pose: TakenPose) -> list[Avatar]:
     from ..diffbody_ops.editing.dragged import read_dragged, with_dragged
     from ..diffbody_ops.steps import Request
 
     request, dragged = Request.of(item, pose.source), read_dragged(item["dragged_pose"])
-    return with_dragged(request.apply(item["avatar"]), dragged)
+    return [with_dragged(one, dragged) for one in request.apply_to_all(members(item["avatar"]))]
 
 
-def check_renders_fit(avatars: list[Avatar]) -> None:
+def check_renders_fit(avatars: Sequence[Avatar | Group]) -> None:
     """The host keeps every item's render."""
-    needs = [RENDER_BYTES_PER_PIXEL * one.canvas.width * one.canvas.height for one in avatars]
+    canvases = [members(one)[0].canvas for one in avatars]
+    needs = [RENDER_BYTES_PER_PIXEL * canvas.width * canvas.height for canvas in canvases]
     check_memory(needs, free_bytes(), "edits")
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from comfy_api.latest import io
 
 from ..diffbody_ops.core.errors import DiffBodyError
-from .items import Nobody
+from .items import Nobody, check_alone
 from .sockets import CATEGORY, AvatarSocket
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class EditorScene(io.ComfyNode):
         from ..diffbody_ops.rendering.puppet import puppet, rendered
 
         first = next(one for one in avatar if not isinstance(one, Nobody))
+        check_alone(first)
         scene = (
             rendered(first) if part[0] == "render" else _opening(dragged_pose[0]) | puppet(first)
         )

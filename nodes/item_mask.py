@@ -9,7 +9,7 @@ from comfy_api.latest import io
 
 from ..diffbody_ops.perception.items import GARMENTS, Item, painted
 from .host.progress import notice_all
-from .items import Nobody
+from .items import Group, Nobody, members
 from .sockets import CATEGORY, AvatarSocket
 
 if TYPE_CHECKING:
@@ -58,14 +58,17 @@ class ItemMask(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, avatar: Avatar | Nobody, **chosen: bool) -> io.NodeOutput:
-        from ..diffbody_ops.item_map import item_map, item_mask
+    def execute(cls, avatar: Avatar | Group | Nobody, **chosen: bool) -> io.NodeOutput:
+        from ..diffbody_ops.item_map import group_item_map, item_mask
 
         if isinstance(avatar, Nobody):
             return io.NodeOutput(avatar.empty_mask(), torch.zeros_like(avatar.frame.image[None]))
         wanted = [item for item in _CHOICES if chosen.get(item.name.lower(), item in GARMENTS)]
-        mask = item_mask(avatar.texture, wanted)
+        textures = [one.texture for one in members(avatar)]
+        mask = item_mask(textures[-1], wanted)
+        for texture in textures[-2::-1]:  # each hides some of those behind
+            mask = mask * (1 - texture.body.matte) + item_mask(texture, wanted)
         notes = [] if mask.any() else ["The mask is empty: none of the chosen items was found."]
         return io.NodeOutput(
-            mask[None], painted(item_map(avatar.texture))[None], ui=notice_all(notes)
+            mask[None], painted(group_item_map(textures))[None], ui=notice_all(notes)
         )

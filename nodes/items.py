@@ -1,4 +1,4 @@
-"""Items of a list that hold nobody, and what a node says about its items."""
+"""Items of a list that hold nobody or several people, and what a node says about its items."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..diffbody_ops.core.errors import DiffBodyError
 from .convert import Frame
 
 
@@ -24,6 +25,31 @@ class Nobody:
     def keypoints(self) -> list[dict[str, Any]]:
         width, height = self.frame.size
         return [{"canvas_width": width, "canvas_height": height, "people": []}]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """On a body or an avatar socket, several people of one photo."""
+
+    members: Sequence[Any]
+
+
+def members(value: Any) -> list[Any]:
+    """The bodies or the avatars in one item of a socket's list."""
+    if isinstance(value, Nobody):
+        return []
+    return list(value.members) if isinstance(value, Group) else [value]
+
+
+def as_item(people: Sequence[Any]) -> Any:
+    return people[0] if len(people) == 1 else Group(people)
+
+
+def check_alone(value: Any) -> None:
+    if isinstance(value, Group):
+        raise DiffBodyError(
+            "This node takes one person, and Fit Body's `people` chose several. Choose one."
+        )
 
 
 def numbered(what: str, notes: Sequence[Sequence[str]]) -> list[str]:

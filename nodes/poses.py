@@ -15,7 +15,7 @@ from ..diffbody_ops.steps import TakenPose, fit_photo
 from .convert import flattened, naming_item, to_frames
 from .host.models import host_models
 from .host.progress import check_cancel
-from .items import Nobody
+from .items import Nobody, check_alone, members
 
 SOURCES = ("pose_body", "pose_keypoints", "pose_skeleton", "pose_json")
 
@@ -23,7 +23,7 @@ SOURCES = ("pose_body", "pose_keypoints", "pose_skeleton", "pose_json")
 def pose_lists(lists: dict[str, list[Any]]) -> dict[str, list[Any] | None]:
     """Each of SOURCES, as a list with an item for each pose, or None."""
     first = lists["avatar"][0]
-    size = first.frame.size if isinstance(first, Nobody) else first.body.camera.size
+    size = first.frame.size if isinstance(first, Nobody) else members(first)[0].body.camera.size
     poses: dict[str, list[Any] | None] = {
         "pose_body": flattened(lists.get("pose_body"), lambda body: [body]),
         "pose_keypoints": flattened(
@@ -52,6 +52,7 @@ def take_poses(items: list[Values]) -> tuple[list[TakenPose], list[list[str]]]:
         if isinstance(body, Nobody):
             return TakenPose.among([], number)
         if body is not None:
+            check_alone(body)
             same = number in (0, body.observation.index + 1)
             return TakenPose.of_body(body if same else refit(body, number))
         if item["pose_skeleton"] is not None:

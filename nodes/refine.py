@@ -16,7 +16,7 @@ from ..diffbody_ops.options import Option, Values, defaults
 from .convert import Frame, to_batch, to_frames, to_masks
 from .diffusion_widgets import LOOP, clip_vision_socket, loop_settings, loop_widgets, model_sockets
 from .host.judges import SFACE, identity_choices, load_judges
-from .items import Nobody
+from .items import Nobody, check_alone
 from .sockets import CATEGORY, AvatarSocket
 from .widgets import widgets
 
@@ -87,6 +87,7 @@ def _subject(avatar: Avatar | Nobody | None, image: Tensor) -> Subject | None:
 
     if avatar is None or isinstance(avatar, Nobody):
         return None
+    check_alone(avatar)
     subject = Subject(avatar)
     subject.check_size(image)
     return subject

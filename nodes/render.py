@@ -11,7 +11,7 @@ from comfy_execution.graph_utils import ExecutionBlocker
 
 from .convert import Frame, to_batch
 from .host.progress import check_cancel, show
-from .items import Nobody
+from .items import Group, Nobody, check_alone, members
 from .sockets import CATEGORY, AvatarSocket, KeypointSocket
 
 if TYPE_CHECKING:
@@ -55,17 +55,17 @@ class RenderWithMask(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, avatar: Avatar | Nobody) -> io.NodeOutput:
+    def execute(cls, avatar: Avatar | Group | Nobody) -> io.NodeOutput:
         from ..diffbody_ops.rendering.alpha import edited_alpha
-        from ..diffbody_ops.rendering.render import render
-        from ..diffbody_ops.rendering.repairs import repairs
+        from ..diffbody_ops.rendering.group import group_repairs, render_group
 
         if isinstance(avatar, Nobody):
             photo = to_batch([avatar.frame]).clone()
             return io.NodeOutput(photo, *(avatar.empty_mask() for _ in range(5)))
-        result = render(avatar, check_cancel)
-        image = to_batch([Frame(result.image, edited_alpha(avatar, result))])
-        needed = repairs(avatar, result)
+        people = members(avatar)
+        result = render_group(people, check_cancel)
+        image = to_batch([Frame(result.image, edited_alpha(people[0], result, *people[1:]))])
+        needed = group_repairs(people, result)
         masks = result.refine_mask, result.person_mask, needed.body_mask, needed.background_mask
         return io.NodeOutput(image, *(mask[None] for mask in (*masks, needed.strength)))
 
@@ -103,6 +103,7 @@ class RenderGuides(io.ComfyNode):
         if isinstance(avatar, Nobody):
             black = torch.zeros_like(avatar.frame.image[None])
             return io.NodeOutput(black, avatar.keypoints(), black, black, black, black)
+        check_alone(avatar)
         guides = render_guides(figure(avatar))
         return io.NodeOutput(
             guides.openpose[None],
@@ -142,13 +143,13 @@ class Measure(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, avatar: Avatar | Nobody, heading: str = "") -> io.NodeOutput:
-        from ..diffbody_ops.editing.report import report, report_text
+    def execute(cls, avatar: Avatar | Group | Nobody, heading: str = "") -> io.NodeOutput:
+        from ..diffbody_ops.editing.report import group_report, report_text
 
         figures: dict[str, Any] = {"people": 0}
         text, height_cm, weight_kg = "Nobody to measure.", 0.0, 0.0
         if not isinstance(avatar, Nobody):
-            figures = report(avatar)
+            figures = group_report(members(avatar))
             text = report_text(figures)
             height_cm, weight_kg = figures["after"]["height_cm"], figures["after"]["weight_kg"]
         text = f"{heading}\n{text}".lstrip()
@@ -176,6 +177,7 @@ class ToMesh(io.ComfyNode):
 
         if isinstance(avatar, Nobody):
             return io.NodeOutput(ExecutionBlocker(None))
+        check_alone(avatar)
         mesh = textured_mesh(avatar)
         return io.NodeOutput(
             Types.MESH(

@@ -11,7 +11,7 @@ from ..diffbody_ops.core.limits import check_batch
 from .convert import naming_item, rows
 from .edit import check_renders_fit
 from .host.progress import Progress, notice_all
-from .items import Nobody
+from .items import Nobody, as_item, members
 from .sockets import CATEGORY, AvatarSocket
 from .widgets import widgets
 
@@ -81,9 +81,10 @@ class SizeChart(io.ComfyNode):
             if not isinstance(avatars[place], Nobody):
                 with naming_item("Photo", index, len(items)):
                     request = Request.of(options.defaults(options.EDIT) | items[index], size=size)
-                    avatars[place] = avatar = request.apply(avatars[place])
-                notes += about_chart(charts[index], avatar.body.facts)
-                if leaves_canvas(avatar):
+                    group = request.apply_to_all(members(avatars[place]))
+                avatars[place] = as_item(group)
+                notes += about_chart(charts[index], group[0].body.facts)
+                if any(map(leaves_canvas, group)):
                     notes.append(f'In size "{size.name}", part of the person leaves the picture.')
             progress()
         labels, names = [size.label for _, size in jobs], [size.name for _, size in jobs]

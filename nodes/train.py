@@ -12,7 +12,7 @@ from ..diffbody_ops.refinement.prompts import prompts
 from ..diffbody_ops.refinement.settings import LEARNING_RATES, SUBJECT, TOKEN, TrainSettings
 from .diffusion_widgets import RESOLUTION, seed_widget
 from .host.progress import notice_all
-from .items import Nobody
+from .items import Nobody, check_alone
 from .sockets import CATEGORY, AvatarSocket, BodySocket
 from .widgets import widgets
 
@@ -85,6 +85,7 @@ class Prompt(io.ComfyNode):
     ) -> io.NodeOutput:
         from ..diffbody_ops.refinement.subject import Subject
 
+        check_alone(avatar)
         words = subject, token
         texts = prompts(*words) if isinstance(avatar, Nobody) else Subject(avatar).prompts(*words)
         return io.NodeOutput(*texts, ui={"text": list(texts)})
@@ -134,6 +135,7 @@ class DreamBoothTrain(io.ComfyNode):
         from .host.diffusion import native_resolution
         from .host.training import train_model, with_lora
 
+        check_alone(body)
         if isinstance(body, Nobody):
             return io.NodeOutput(
                 model, ExecutionBlocker(None), ExecutionBlocker(None), ui=notice_all([])

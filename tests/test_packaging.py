@@ -9,7 +9,7 @@ from comfy_host import COMFYUI, ROOT, host_environment
 
 LAYERS = "core perception body fitting texture scene editing rendering sizes refinement".split()  # noqa: SIM905
 HOST_MODULES = {path.stem for path in COMFYUI.iterdir()}
-COMMAND_ONLY = ("pyvips", "pyvips-binary", "Jinja2", "psutil")
+COMMAND_ONLY = ("pyvips", "pyvips-binary", "Jinja2", "psutil", "av")
 REQUIRED = re.findall(r"^[^#\n].*", (ROOT / "requirements.txt").read_text(), re.MULTILINE)
 METHOD = sorted((ROOT / "diffbody_ops").rglob("*.py"))
 

@@ -3,9 +3,11 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from psd_tools import PSDImage
 
 from comfy_host import EXAMPLE, ROOT
 from demo import RESULT, WORKFLOWS, load_workflow
+from flatten import flattened
 from make_workflows import workflow_files
 from newer_nodes import NEWER_NODES
 from prompts import short_paper
@@ -50,6 +52,22 @@ def test_a_workflow_without_models_saves_its_edits(host, name, count):
     results = [np.array(Image.open(f)) for f in host.run(load_workflow(name)).files(RESULT)]
     assert len({result.tobytes() for result in results}) == count
     assert not np.array_equal(results[-1], Image.open(EXAMPLE))
+
+
+def test_retouch_saves_a_psd_of_its_picture_and_replaces_no_file(host):
+    prompt = load_workflow("retouch")
+    (key,) = (key for key, each in prompt.items() if each["class_type"] == "DiffBodySavePSD")
+    names = []
+    for bits in ("8", "16"):
+        prompt[key]["inputs"]["bits"] = bits
+        run = host.run(prompt)
+        names.append(run.outputs[key]["files"][0]["filename"])
+        psd = PSDImage.open(host.base / "output" / names[-1])
+        picture = np.array(Image.open(run.files(RESULT)[0]))
+        assert psd.depth == int(bits)
+        assert np.abs(flattened(psd) * 255 - picture).max() < 1.6  # Save Image rounds down
+    assert names[0] != names[1]
+    assert not np.array_equal(picture, Image.open(EXAMPLE))
 
 
 def test_a_new_pose_or_weight_in_paper_neither_fits_nor_trains_again(host):

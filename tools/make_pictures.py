@@ -108,6 +108,7 @@ def main(host: Host) -> None:
         "pose_editor": [("drag a joint", Image.blend(wave["image"], wave["openpose"], 0.4))],
         "size_range": [lighter, photo, heavier],
         "size_chart": [("S", lighter[1]), ("M", photo[1]), ("XXL", heavier[1])],
+        "retouch": [photo, ("retouched", edited(host, add_kg=-4, head_tilt=8, chin=0.6)["image"])],
         "paper": [invented, guides[0]],
         "controlnet_mix": guides,
         "modern_inpaint": [invented, ("mask", wave["mask"])],

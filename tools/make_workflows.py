@@ -107,6 +107,20 @@ def size_chart() -> Workflow:
     return with_result(w, render, measure, name, name=name[0])
 
 
+def retouch() -> Workflow:
+    w = Workflow(
+        "## A small change, and layers to finish\n\n1. Choose a photo.\n2. On **Edit Pose and "
+        "Shape**, set `add_kg`. Under its advanced settings are `straighten`, `level_shoulders`, "
+        "`chin`, `head_turn` and `head_tilt`.\n3. Run. The PSD is in ComfyUI's output folder, with "
+        "the original, the background, the shadow and the person on layers.\n\nA mask on **Project "
+        "Texture**'s `protect_mask` keeps a part exactly as it is. `people` on **Fit Body** takes "
+        "`1 3` or `all`."
+    )
+    geometry = add_geometry(w, add_kg=-4.0, straighten=0.7, level_shoulders=1.0)
+    psd = w.add("DiffBodySavePSD", avatar=geometry.avatar[0])
+    return with_result(w, geometry.render, psd)
+
+
 def best_fit() -> Workflow:
     w = Workflow(
         "## Better evidence for hard photos\n\nThe host's SDPose finds the joints and its BiRefNet "
@@ -135,6 +149,7 @@ ALL: tuple[Callable[[], Workflow], ...] = (
     pose_editor,
     size_range,
     size_chart,
+    retouch,
     paper,
     controlnet_mix,
     modern_inpaint,

@@ -50,7 +50,12 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     parser.register("action", None, _Once)
     add = parser.add_argument
     add("photos", nargs="+", type=Path, metavar="PHOTO", help="A photo, or a folder of photos.")
-    add("-o", "--out", required=True, help="A file for one result, or else a folder.")
+    add(
+        "-o",
+        "--out",
+        required=True,
+        help="A file for one result, or else a folder. A PSD has layers.",
+    )
     group = parser.add_argument_group("weight and height")
     group.add_argument(
         "--size-chart",
@@ -73,13 +78,27 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     )
     _add_options(group, options.POSE)
 
+    _add_options(parser.add_argument_group("posture"), options.POSTURE)
+
     group = parser.add_argument_group("the person in the photo")
-    _add_options(group, (*options.FIT, *options.TEXTURE))
+    person, *facts = options.FIT
+    group.add_argument(
+        "--person",
+        dest="people",
+        type=_people,
+        default="",
+        metavar="N...",
+        help=f"{person.help} Several numbers, or all, edit those people alike.",
+    )
+    parser.set_defaults(person=0)
+    _add_options(group, (*facts, options.SAME_PERSON, *options.TEXTURE))
     for name, text in {
         "--person-mask": "A picture that is white on the person to edit.",
         "--keypoints": "OpenPose JSON, in place of detection: one frame, or one for each photo.",
         "--background": "The same view without the person.",
         "--carried-mask": "A picture that is white on bags and held things.",
+        "--keep-mask": "A picture that is white on print that is to keep its proportions.",
+        "--protect-mask": "A picture that is white on what must stay exactly as it is.",
         "--items-from": "A repainted copy of the map that --items wrote for this photo.",
     }.items():
         group.add_argument(name, type=Path, metavar="FILE", help=text)
@@ -88,7 +107,11 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     add = group.add_argument
     add("--format", type=str.lower, choices=FORMATS, help="Of a folder's results. (default: png)")
     _add_options(group, [QUALITY])
-    add("--masks", action="store_true", help="Write the invented pixels' mask, NAME.mask.png.")
+    add(
+        "--masks",
+        action="store_true",
+        help="Write the masks of invented pixels and of the person, NAME.mask.png and .person.png.",
+    )
     add("--report", action="store_true", help="Write measurements before and after, NAME.json.")
     add("--overlay", action="store_true", help="Write the fit, items and numbers, NAME.fit.png.")
     add("--items", action="store_true", help="Write the photo's map of items, NAME.items.png.")
@@ -137,12 +160,26 @@ def _reader(option: Option) -> Any:
     return read
 
 
+def _people(text: str) -> str:
+    """The value of `people`, in which nothing stands for 0."""
+    text = "" if text == "0" else text
+    try:
+        options.chosen_people({"person": 0, "people": text})
+    except DiffBodyError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    return text
+
+
 def _join_ranges(words: Sequence[str]) -> list[str]:
     """`--add-kg -10 0` as `--add-kg=-10 0`, so that a photo's name may follow the numbers."""
     ranged = {flag(option.name) for option in options.EDIT if option.label}
     joined: list[str] = []
     for word in words:
-        if joined and joined[-1].partition("=")[0] in ranged and _NUMBERS.fullmatch(word):
+        if (
+            joined
+            and joined[-1].partition("=")[0] in {*ranged, "--person"}
+            and _NUMBERS.fullmatch(word)
+        ):
             joined[-1] += (" " if "=" in joined[-1] else "=") + word
         else:
             joined.append(word)

@@ -19,6 +19,7 @@ from .messages import say, show_path
 from .outputs import Naming, check_absent, plan_outputs, plan_sheet
 from .pool import performed
 from .sheet import Card, Row, page
+from .shoot import shared_fits
 from .work import Event, Task
 from .writing import FORMATS, check_writable, write_text
 
@@ -56,6 +57,12 @@ class Batch:
                 say(line)
             if not self.arguments.cluster:
                 self._download()
+            if self.arguments.same_person:  # with the skipped photos, for the same body as before
+                photos = tqdm(
+                    [task.photo for task in self.tasks], "Fitting", disable=None, leave=False
+                )
+                fits = shared_fits(photos, self.inputs)
+                tasks = [replace(task, fit=fits.get(task.index)) for task in tasks]
         events = list(self._told(tasks))
         if self.sheet:
             self._write_sheet(self.sheet, events)
@@ -101,6 +108,7 @@ class Batch:
         edits = [variant.values for variant in self.inputs.variants]
         lines = notices.unheeded(edits, bool(arguments.pose_from), has_size=bool(chart))
         lines += notices.about_chart(chart, self.inputs.settings.facts) if chart else []
+        lines += [notices.ONE_PHOTO] * (arguments.same_person and len(self.tasks) == 1)
         kinds = {FORMATS[each.picture.suffix[1:].lower()] for each in self.tasks[0].outputs}
         if arguments.quality != QUALITY.default:
             lossless = kinds - {"JPEG", "WEBP"}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyvips
 import torch
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 from torch import Tensor
 
 from ..core.errors import DiffBodyError
@@ -22,6 +23,8 @@ _SRGB_IN_PNG: dict[str, float | tuple[float, ...]] = {
 }
 # Code points of ITU-T H.273. 2 is "not stated", and viewers show video's curves as sRGB's.
 _SRGB_PRIMARIES, _P3_PRIMARIES, _SRGB_CURVES = (1, 2), 12, (1, 2, 6, 13)
+_RESERVED = 0
+_PNG_SIGNATURE_BYTES, _PNG_CRC_BYTES = 8, 4
 
 
 def srgb_profile() -> bytes:
@@ -33,17 +36,14 @@ def space_of(profile: bytes | None) -> str:
     return (profile or b"")[_ICC_SPACE].decode("latin-1").strip()
 
 
-def read_profile(file: Image.Image) -> bytes | None:
+def read_profile(file: Image.Image, path: Path) -> bytes | None:
     """None stands for sRGB."""
     if profile := file.info.get("icc_profile"):
         return profile
     if _says_adobe_rgb(file.getexif()):
         return Path(__file__).with_name("adobe_rgb.icc").read_bytes()
-    if codes := file.info.get("nclx_profile"):
-        primaries, usual = (
-            codes["color_primaries"],
-            codes["transfer_characteristics"] in _SRGB_CURVES,
-        )
+    if codes := _code_points(file, path):
+        primaries, usual = codes[0], codes[1] in _SRGB_CURVES
         if usual and primaries == _P3_PRIMARIES:
             return bytes(pyvips.Image.profile_load("p3"))
         is_srgb = usual and primaries in _SRGB_PRIMARIES
@@ -69,6 +69,28 @@ def converted(image: Tensor, source: bytes, target: bytes) -> Tensor:
         (path := Path(folder, "target.icc")).write_bytes(target)
         levels = stored.icc_transform(str(path), embedded=True, depth=16).numpy()
     return torch.from_numpy(levels.astype(np.float32)) / 65535
+
+
+def _code_points(file: Image.Image, path: Path) -> tuple[int, int] | None:
+    """The primaries and the curve that a PNG's cICP, or a HEIC's or an AVIF's nclx, states."""
+    if file.format == "PNG":
+        with path.open("rb") as stream:
+            stream.seek(_PNG_SIGNATURE_BYTES)
+            chunks = PngImagePlugin.ChunkStream(stream)
+            while (chunk := chunks.read())[0] not in (b"cICP", b"IDAT"):
+                stream.seek(chunk[2] + _PNG_CRC_BYTES, os.SEEK_CUR)
+            if chunk[0] == b"cICP":
+                primaries, curve, _, full_range = stream.read(4)
+                return primaries, curve if full_range else _RESERVED
+    elif file.format == "AVIF":
+        import av  # Pillow and libvips both drop this tag
+
+        with path.open("rb") as stream, av.open(stream, "r", format="mp4") as container:
+            codec = container.streams.video[0].codec_context
+            return codec.color_primaries, codec.color_trc
+    elif codes := file.info.get("nclx_profile"):
+        return codes["color_primaries"], codes["transfer_characteristics"]
+    return None
 
 
 def _says_adobe_rgb(exif: Image.Exif) -> bool:

@@ -16,17 +16,20 @@ from .picture import Picture
 _SAME_PROPORTIONS = 0.02
 
 
-def as_mask(picture: Picture | None, size: tuple[int, int], flag: str) -> Tensor | None:
+def as_mask(
+    picture: Picture | None, size: tuple[int, int], flag: str, *, may_be_full: bool = False
+) -> Tensor | None:
     """A cut-out's alpha, or else the picture's brightness, at the photo's size.
 
-    As on the nodes, a mask of one value singles out nothing, and counts as none.
+    As on the nodes, a mask of one value singles out nothing, and counts as none, unless it is
+    white and `may_be_full`.
     """
     if picture is None:
         return None
     mask = picture.alpha
     if mask is None or mask.amin() == 1:
         mask = picture.image.mean(-1)
-    if mask.amin() == mask.amax():
+    if mask.amin() == mask.amax() and not may_be_full:
         return None
     width, height = Box.of_image(picture.image).size
     upright, turned = (

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from .. import steps
+from .. import options, steps
 from ..core.errors import DiffBodyError
 from ..core.limits import MAX_CHART_BYTES
 from ..core.text import decoded
@@ -20,7 +20,16 @@ from .poses import PoseFiles, PoseJson
 from .reading import PICTURE_SUFFIXES, read_bytes, read_picture
 from .variants import crossed
 
-FILE_FLAGS = ("person_mask", "keypoints", "background", "carried_mask", "items_from", "size_chart")
+FILE_FLAGS = (
+    "person_mask",
+    "keypoints",
+    "background",
+    "carried_mask",
+    "keep_mask",
+    "protect_mask",
+    "items_from",
+    "size_chart",
+)
 
 
 class Inputs:
@@ -28,6 +37,10 @@ class Inputs:
 
     def __init__(self, arguments: Namespace) -> None:
         self.arguments = arguments
+        people = options.chosen_people(vars(arguments))
+        if people is None or len(people) > 1:
+            flags = vars(arguments) | {"placement": arguments.placement == "target"}
+            options.check_for_one(flags, "carried_mask", "items_from", "placement")
         self.models = default_models()
         self.settings = steps.fit_settings(vars(arguments), self.models.folder / "smplx")
         if arguments.pose_from and arguments.pose != "keep":
@@ -53,6 +66,8 @@ class Inputs:
         self.background = _picture(arguments.background)
         self.person_mask = _picture(arguments.person_mask, is_mask=True)
         self.carried_mask = _picture(arguments.carried_mask, is_mask=True)
+        self.keep_mask = _picture(arguments.keep_mask, is_mask=True)
+        self.protect_mask = _picture(arguments.protect_mask, is_mask=True)
         self.items = _picture(arguments.items_from, is_mask=True)
 
     @property

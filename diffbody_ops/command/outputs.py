@@ -28,6 +28,7 @@ class Output:
     report: Path | None
     overlay: Path | None
     items: Path | None
+    person: Path | None
 
     @property
     def files(self) -> list[Path]:
@@ -65,6 +66,7 @@ def plan_outputs(
             path.with_suffix(".json") if naming.report else None,
             path.with_suffix(".fit.png") if naming.overlay else None,
             path.with_suffix(".items.png") if naming.items else None,
+            path.with_suffix(".person.png") if naming.masks else None,
         )
 
     plan = [[output(photo, label) for label in labels] for photo in photos]

@@ -21,3 +21,7 @@ class Picture:
     """ICC, of RGB. None stands for sRGB."""
     dpi: Dpi | None = None
     credit: Credit = field(default_factory=Credit)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image.shape[1], self.image.shape[0]

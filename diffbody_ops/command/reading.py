@@ -39,7 +39,7 @@ def read_picture(path: Path, is_mask: bool = False) -> Picture:
         # libheif has turned its picture already, and pillow-heif notes how.
         if dpi and (file.info.get("original_orientation") or orientation) in _TRANSPOSED:
             dpi = dpi[1], dpi[0]
-        profile = None if is_mask else read_profile(file)
+        profile = None if is_mask else read_profile(file, path)
         # Converters leave behind profiles that do not fit the pixels, and viewers ignore them.
         profile = profile if space_of(profile) == _space(file) else None
         # No other profile can describe the RGB result, so those colours move to sRGB.

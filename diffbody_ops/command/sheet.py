@@ -13,7 +13,7 @@ from urllib.parse import quote
 import jinja2
 
 from ..core.errors import DiffBodyError
-from ..editing.report import report
+from ..editing.report import group_report
 from ..rendering.render import Render
 from ..texture.avatar import Avatar
 from .messages import with_flags
@@ -55,8 +55,8 @@ class Row:
     cards: list[Card]
 
 
-def proof_of(avatar: Avatar, result: Render) -> Proof:
-    figures, doubts = report(avatar), []
+def proof_of(avatars: Sequence[Avatar], result: Render) -> Proof:
+    figures, doubts = group_report(avatars), []
     if figures["silhouette_iou"] < LEAST_IOU:
         doubts.append("The body fits the person's outline loosely, so the figures are rough.")
     person = result.person_mask

@@ -10,12 +10,12 @@ from pathlib import Path
 from .. import notices, steps
 from ..core.errors import DiffBodyError
 from ..editing.canvas import leaves_canvas
-from ..editing.report import report
-from ..fitting.fit import Evidence
-from ..fitting.overlay import draw_overlay
-from ..item_map import item_map
+from ..editing.reach import canvas_in_reach
+from ..editing.report import group_report
+from ..item_map import group_item_map
 from ..rendering.alpha import edited_alpha
-from ..rendering.render import render
+from ..rendering.group import render_group
+from ..rendering.stack import stack_of
 from ..texture.avatar import Avatar
 from .companions import as_background, as_mask
 from .inputs import Inputs
@@ -23,8 +23,13 @@ from .outputs import Output, check_absent
 from .picture import Picture
 from .reading import read_picture
 from .sheet import Proof, proof_of
+from .shoot import SharedFit, fitted
 from .variants import Variant
-from .writing import write_items, write_picture, write_text
+from .writing import write_items, write_layers, write_picture, write_text
+
+# Up to this many poses are all solved first, for the smallest canvas that holds them. More would
+# keep the user waiting for the first file, and lose more in a stop.
+MOST_POSES_AHEAD = 12
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Task:
     """Among the run's photos."""
     outputs: list[Output]
     """One for each variant."""
+    fit: SharedFit | None = None
+    """If the photo is one of a shoot, and is fitted already."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class Event:
 @dataclass(frozen=True, eq=False)
 class _Edit:
     output: Output
-    avatar: Avatar
+    avatars: list[Avatar]
     notes: list[str]
 
 
@@ -64,9 +71,13 @@ def perform(task: Task, inputs: Inputs) -> Iterator[Event]:
     """A failure is an event like any other, and stops no more than it must."""
     try:
         picture = read_picture(task.photo)
-        avatar, notes = _dressed(picture, task.index, inputs)
+        if task.fit:
+            bodies, notes = [task.fit.on(picture, inputs)], task.fit.notes
+        else:
+            bodies, notes = fitted(picture, task.index, inputs)
+        avatars = steps.dress(bodies, vars(inputs.arguments), _guidance(picture, inputs))
         yield Event(task.photo, notes=tuple(notes))
-        for edit in _edits(task, avatar, inputs):
+        for edit in _edits(task, avatars, inputs):
             try:
                 yield edit if isinstance(edit, Event) else _write(edit, task.photo, picture, inputs)
             except Exception as error:
@@ -75,67 +86,82 @@ def perform(task: Task, inputs: Inputs) -> Iterator[Event]:
         yield Event.of_error(error, task.photo)
 
 
-def _dressed(picture: Picture, index: int, inputs: Inputs) -> tuple[Avatar, list[str]]:
-    size, keypoints = (picture.image.shape[1], picture.image.shape[0]), inputs.keypoints
-    people = keypoints.frames(size)[index % keypoints.count] if keypoints else []
-    evidence = Evidence(mask=as_mask(inputs.person_mask, size, "--person-mask"), people=people)
-    body = steps.fit_photo(picture.image, picture.alpha, inputs.models, inputs.settings, evidence)
-    notes = notices.person_taken(body, inputs.settings.person, evidence.mask is not None)
-    notes += [notices.NO_KEYPOINTS] * bool(keypoints and not people)
-    carried = as_mask(inputs.carried_mask, size, "--carried-mask")
-    background = as_background(inputs.background, picture)
-    items = inputs.items.image if inputs.items else None
-    values = vars(inputs.arguments)
-    return steps.dress(body, values, background, carried, painted_items=items), notes
+def _guidance(picture: Picture, inputs: Inputs) -> steps.Guidance:
+    return steps.Guidance(
+        as_background(inputs.background, picture),
+        as_mask(inputs.carried_mask, picture.size, "--carried-mask"),
+        inputs.items.image if inputs.items else None,
+        as_mask(inputs.keep_mask, picture.size, "--keep-mask"),
+        as_mask(inputs.protect_mask, picture.size, "--protect-mask", may_be_full=True),
+    )
 
 
-def _edits(task: Task, avatar: Avatar, inputs: Inputs) -> Iterator[_Edit | Event]:
+def _edits(task: Task, avatars: list[Avatar], inputs: Inputs) -> Iterator[_Edit | Event]:
     """Each edit that is due, or why it cannot be made."""
     pairs = list(zip(inputs.variants, task.outputs, strict=True))
     due = {output for output in task.outputs if output.due(inputs.arguments.skip_existing)}
-    if inputs.arguments.canvas != "extend":
-        yield from (_edit(task, avatar, *pair, inputs) for pair in pairs if pair[1] in due)
+    extend = inputs.arguments.canvas == "extend"
+    if not extend or len(inputs.poses.names) > MOST_POSES_AHEAD:
+        if extend:
+            avatars = steps.on_canvas(avatars, [canvas_in_reach(avatar) for avatar in avatars])
+        yield from (_edit(task, avatars, *pair, inputs, extend) for pair in pairs if pair[1] in due)
         return
     # One canvas must hold them all, those of an earlier run too.
-    made = [_edit(task, avatar, *pair, inputs) for pair in pairs]
+    made = [_edit(task, avatars, *pair, inputs, False) for pair in pairs]
     yield from (edit for edit in made if isinstance(edit, Event))
     edits = [edit for edit in made if isinstance(edit, _Edit)]
-    placed = steps.on_shared_canvases([edit.avatar for edit in edits], [True] * len(edits))
-    for edit, avatar in zip(edits, placed, strict=True):
+    placed = steps.on_shared_canvases([edit.avatars for edit in edits], [True] * len(edits))
+    for edit, group in zip(edits, placed, strict=True):
         if edit.output in due:
-            yield replace(edit, avatar=avatar)
+            yield replace(edit, avatars=group)
 
 
 def _edit(
-    task: Task, avatar: Avatar, variant: Variant, output: Output, inputs: Inputs
+    task: Task,
+    avatars: list[Avatar],
+    variant: Variant,
+    output: Output,
+    inputs: Inputs,
+    extend: bool,
 ) -> _Edit | Event:
+    """With `extend`, the canvas grows for this edit alone, if it must."""
     try:
         pose = steps.TakenPose()
         if variant.pose:
-            pose = inputs.poses.source(variant.pose, avatar.camera.size)
-        edited = steps.Request.of(variant.values, pose.source, variant.size).apply(avatar)
+            pose = inputs.poses.source(variant.pose, avatars[0].body.camera.size)
+        edited = steps.Request.of(variant.values, pose.source, variant.size).apply_to_all(avatars)
+        (edited,) = steps.on_shared_canvases([edited], [extend])
     except Exception as error:
         return Event.of_error(error, task.photo, output)
-    return _Edit(output, edited, notices.pose_taken(pose.who))
+    larger = [notices.LARGER] * (edited[0].canvas != avatars[0].canvas)
+    return _Edit(output, edited, notices.pose_taken(pose.who) + larger)
 
 
 def _write(edit: _Edit, photo: Path, picture: Picture, inputs: Inputs) -> Event:
-    output, avatar, arguments = edit.output, edit.avatar, inputs.arguments
-    result = render(avatar)
+    output, avatars, arguments = edit.output, edit.avatars, inputs.arguments
+    result = render_group(avatars)
     if not (arguments.overwrite or arguments.skip_existing):
         check_absent(output.files)  # a long run gives other programs time to take a name
     due = output.due(arguments.skip_existing)
-    if output.picture in due:
-        edited = replace(picture, image=result.image, alpha=edited_alpha(avatar, result))
-        write_picture(edited, output.picture, arguments.quality)
-    if output.mask and output.mask in due:
-        write_picture(Picture(result.refine_mask), output.mask)
+    if output.picture in due and output.picture.suffix.lower() == ".psd":
+        write_layers(stack_of(avatars, result, picture.bits), picture, output.picture)
+    elif output.picture in due:
+        alpha = edited_alpha(avatars[0], result, *avatars[1:])
+        write_picture(
+            replace(picture, image=result.image, alpha=alpha), output.picture, arguments.quality
+        )
+    for path, mask in (output.mask, result.refine_mask), (output.person, result.person_mask):
+        if path and path in due:
+            write_picture(Picture(mask), path)
     if output.report and output.report in due:
-        write_text(json.dumps(report(avatar), indent=2) + "\n", output.report)
+        write_text(json.dumps(group_report(avatars), indent=2) + "\n", output.report)
     if output.overlay and output.overlay in due:
-        write_picture(Picture(draw_overlay(avatar.body), profile=picture.profile), output.overlay)
+        write_picture(
+            Picture(steps.overlay_of([avatar.body for avatar in avatars]), profile=picture.profile),
+            output.overlay,
+        )
     if output.items and output.items in due:
-        write_items(item_map(avatar.texture), output.items)
-    notes = (*edit.notes, *[notices.LEAVES_CANVAS] * leaves_canvas(avatar))
-    proof = proof_of(avatar, result) if arguments.sheet else None
+        write_items(group_item_map([avatar.texture for avatar in avatars]), output.items)
+    notes = (*edit.notes, *[notices.LEAVES_CANVAS] * any(map(leaves_canvas, avatars)))
+    proof = proof_of(avatars, result) if arguments.sheet else None
     return Event(photo, output, notes, written=next(iter(due), None), proof=proof)

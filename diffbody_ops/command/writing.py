@@ -22,6 +22,7 @@ from ..core.box import Box
 from ..core.errors import DiffBodyError
 from ..core.pixels import Grid
 from ..perception.items import PALETTE
+from ..rendering.stack import Stack
 from .deep import encode_deep
 from .picture import Picture
 
@@ -32,6 +33,7 @@ FORMATS = {
     "webp": "WEBP",
     "tif": "TIFF",
     "tiff": "TIFF",
+    "psd": "PSD",
 }
 DEFAULT_QUALITY = 95
 # Rows converted at a time, so that a large picture needs no second float copy.
@@ -48,6 +50,14 @@ def write_picture(picture: Picture, path: Path, quality: int = DEFAULT_QUALITY) 
             file.write(encode_deep(_deep_levels(picture), picture, kind))
         else:
             _write_8_bits(picture, file, kind, quality)
+
+
+def write_layers(stack: Stack, photo: Picture, path: Path) -> None:
+    """A PSD, with the photo's metadata."""
+    from ..psd import write_psd  # slow to import, and most runs write none
+
+    with _atomic(path) as file:
+        write_psd(stack, file, photo.profile, photo.dpi, photo.credit.xmp)
 
 
 def thumbnail(picture: Picture, side_px: int) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -50,8 +51,16 @@ def report(avatar: Avatar) -> dict[str, Any]:
     }
 
 
+def group_report(avatars: Sequence[Avatar]) -> dict[str, Any]:
+    """The first person's `report`. With several, "group" has each one's, from the left."""
+    reports = sorted(map(report, avatars), key=lambda figures: figures["person"])
+    return reports[0] | ({"group": reports} if len(reports) > 1 else {})
+
+
 def report_text(figures: dict[str, Any]) -> str:
-    """A `report`, to read."""
+    """A `report` or a `group_report`, to read."""
+    if "group" in figures:
+        return "\n\n".join(map(report_text, figures["group"]))
     who = choice_in_words(figures["person"] - 1, figures["people"])
     lines = [f"Person: {who}"] if who else []
     lines.append(f"Sex: {figures['sex']}" + " (estimated)" * ("sex" in figures["estimated"]))

@@ -14,8 +14,8 @@ from ..core.errors import DiffBodyError
 from ..core.pixels import Grid, grow, polygon
 from ..perception.keypoints import FACE
 from ..rendering.figure import Figure, figure
-from ..rendering.render import Render, render
-from ..rendering.repairs import empty_scene, outline_of, px_per_m, repairs
+from ..rendering.render import Render, empty_scene, render
+from ..rendering.repairs import outline_of, px_per_m, repairs
 from ..texture.avatar import Avatar
 from .crops import crop_image, crop_mask
 from .prompts import Prompts, cautious_bmi, prompts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,13 +15,16 @@ from ..scene.scene import Scene, scene_of
 from ..texture.avatar import Avatar
 from ..texture.plate import Plate
 from .backdrop import blank_canvas, shadow_change
+from .contact import pull_of
 from .drawing import Drawing, Unseen
 from .paper import draw_plain
+from .protection import WHOLLY, check_protected
 from .repose import draw_scene
 from .reshape import draw_reshaped
 from .shading import painted
 
 SEAM_M = 0.008  # the mask reaches this far beyond what was invented, for a blend to work with
+IN_FRONT, PROTECTED = "People in front", "Protected"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,23 +37,36 @@ class Render:
 
 @torch.no_grad()
 def render(avatar: Avatar, step: Callable[[], None] = lambda: None) -> Render:
-    """The shape is drawn over the photo, and the pose over that, each only where it moves.
+    """`step` is called between the stages, so that a large render can be cancelled."""
+    result = over_plate(avatar, step)
+    close_contacts(avatar, result)
+    return result
 
-    `step` is called between the stages, so that a large render can be cancelled.
-    """
+
+def close_contacts(
+    avatar: Avatar, result: Render, others: Sequence[Avatar] = (), behind: Tensor | None = None
+) -> None:
+    """Changes the result's image. `behind` is the render of the `others`, which shows in it."""
+    if (pull := pull_of(avatar, others)) is not None:
+        empty = empty_scene(avatar)
+        change = pull.change(empty if behind is None else behind, blank_canvas(avatar) - empty)
+        clear = 1 - result.person_mask[pull.box.slices][..., None]
+        result.image[pull.box.slices].addcmul_(change, clear).clamp_(0, 1)
+
+
+def over_plate(avatar: Avatar, step: Callable[[], None]) -> Render:
+    """The shape is drawn over the photo, and the pose over that, each only where it moves."""
     body, canvas, cutout = avatar.body, avatar.canvas, avatar.texture.cutout
     frame, blank = Box.of_image(body.photo), blank_canvas(avatar)
     result = Render(blank, torch.ones(blank.shape[:2]), torch.zeros(blank.shape[:2]))
     result.refine_mask[frame.relative_to(canvas).slices] = 0
     result.person_mask[cutout.grid.box.relative_to(canvas).slices] = cutout.pixels[..., 3]
 
-    posed = avatar.pose is not avatar.stance and avatar.texture.projection != "paper"
-    drawings, scene = [], scene_of(avatar) if posed else None
+    drawings, scene = [], scene_for(avatar)
     for draw in _stages(avatar, scene):
         step()
         drawings.append(draw())
-    plate = avatar.texture.plate
-    plate = plate.swept() if scene is not None and scene.hands_leave else plate
+    plate = plate_for(avatar, scene)
     grounds = [_ground(avatar, plate, blank, drawing.grid.box) for drawing in drawings]
     if (shadow := shadow_change(avatar, scene)) is not None:
         _relight(avatar, result, *shadow)
@@ -59,16 +75,50 @@ def render(avatar: Avatar, step: Callable[[], None] = lambda: None) -> Render:
     for drawing, ground in zip(drawings, grounds, strict=True):
         step()
         _composite(avatar, plate, result, drawing, ground)
-    _restore_people_in_front(avatar, result)
+    for name, box, cover in kept_covers(avatar):
+        own = cut(cutout.pixels[..., 3], box.relative_to(cutout.grid.box), 0)
+        _restore(avatar, result, box, cover, own * (name == PROTECTED))
     _restore_bars(avatar, result)
     return replace(result, unseen=drawings[-1].unseen)
+
+
+def scene_for(avatar: Avatar) -> Scene | None:
+    """None where no layers part, and the person is drawn as one sheet."""
+    if avatar.pose is avatar.stance or avatar.texture.projection == "paper":
+        return None
+    scene = scene_of(avatar)
+    check_protected(scene)
+    return scene
+
+
+def plate_for(avatar: Avatar, scene: Scene | None) -> Plate:
+    plate = avatar.texture.plate
+    return plate.swept() if scene is not None and scene.hands_leave else plate
+
+
+def empty_scene(avatar: Avatar) -> Tensor:
+    """The canvas without the person."""
+    scene, plate = blank_canvas(avatar), avatar.texture.plate
+    scene[plate.grid.box.relative_to(avatar.canvas).slices] = plate.image
+    return scene
+
+
+def kept_covers(avatar: Avatar) -> Iterator[tuple[str, Box, Tensor]]:
+    """What stays as the photo has it, over the person: its name, its box and its opacity there."""
+    outline, protected = avatar.body.observation.outline, avatar.texture.protected
+    if outline.in_front.any():
+        box, cover = outline.grid.box, ramp(blur(outline.in_front.float(), 1.0), 0.2, 0.7)
+        yield IN_FRONT, box, Grid(box, box.size).take_from(outline.grid, cover)
+    if protected is not None:
+        box = Box.of_mask(protected)
+        yield PROTECTED, box, ramp(protected[box.slices], 0, WHOLLY)
 
 
 def _stages(avatar: Avatar, scene: Scene | None) -> list[partial[Drawing]]:
     """A change of shape parts no layers, so they are drawn as the one sheet that they then are."""
     if avatar.texture.projection == "paper":
         return [partial(draw_plain, avatar)]
-    paint, reshaped = painted(avatar), scene is None or avatar.shape is not avatar.body.shape
+    paint, reshaped = painted(avatar), scene is None or avatar.stance is not avatar.body.pose
     posed = [partial(draw_scene, scene, paint.cutout)] if scene else []
     return [partial(draw_reshaped, avatar, paint)] * reshaped + posed
 
@@ -141,15 +191,9 @@ def _restore_bars(avatar: Avatar, result: Render) -> None:
         result.refine_mask[bars] = result.person_mask[bars] = 0
 
 
-def _restore_people_in_front(avatar: Avatar, result: Render) -> None:
-    outline = avatar.body.observation.outline
-    if not outline.in_front.any():
-        return
-    box = outline.grid.box
-    cover = Grid(box, box.size).take_from(
-        outline.grid, ramp(blur(outline.in_front.float(), 1.0), 0.2, 0.7)
-    )
+def _restore(avatar: Avatar, result: Render, box: Box, cover: Tensor, person: Tensor) -> None:
+    """`person` is the share of the person in the photo's pixels that come back."""
     window = box.relative_to(avatar.canvas).slices
     result.image[window].lerp_(avatar.body.photo[box.slices], cover[..., None])
     result.refine_mask[window].mul_(1 - cover)
-    result.person_mask[window].mul_(1 - cover)
+    result.person_mask[window].lerp_(person, cover)

@@ -14,7 +14,6 @@ from ..core.box import Box
 from ..core.pixels import Grid, blur, centres, grow, polygon, ramp, resize, spread
 from ..perception.keypoints import FACE, LEFT_HAND, RIGHT_HAND
 from ..texture.avatar import Avatar
-from .backdrop import blank_canvas
 from .render import Render
 
 # Shares of a model's timesteps. More noise can make more, and keeps less.
@@ -44,13 +43,6 @@ def outline_of(render: Render) -> Tensor:
 
 def px_per_m(avatar: Avatar) -> float:
     return avatar.camera.focal_px / float(avatar.pose.position[2])
-
-
-def empty_scene(avatar: Avatar) -> Tensor:
-    """The canvas without the person."""
-    scene, plate = blank_canvas(avatar), avatar.texture.plate
-    scene[plate.grid.box.relative_to(avatar.canvas).slices] = plate.image
-    return scene
 
 
 def repairs(avatar: Avatar, render: Render) -> Repairs:

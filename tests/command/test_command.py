@@ -97,7 +97,8 @@ def test_a_range_is_named_by_value_with_masks_and_reports_and_can_be_resumed(cap
     assert edit(words) == 1
     assert "a__-90kg.png: With --add-kg at -90: A target of -14.0 kg" in capsys.readouterr().err
     stems = ["a__+0kg", "a__+12.5kg", "a__-5kg"]
-    assert names("out") == [f"{s}.{end}" for s in stems for end in ("json", "mask.png", "png")]
+    ends = ("json", "mask.png", "person.png", "png")
+    assert names("out") == [f"{s}.{end}" for s in stems for end in ends]
     assert np.array_equal(pixels("out/a__+0kg.png"), CLEAN)
     assert Image.open("out/a__-5kg.png").info["icc_profile"] == CLEAN.info["icc_profile"]
     assert pixels("out/a__-5kg.mask.png").any() and not pixels("out/a__+0kg.mask.png").any()
@@ -266,7 +267,7 @@ def test_a_signal_during_a_write_leaves_the_old_result_and_nothing_else(monkeypa
         pytest.param(f"-o {'n' * 300}.png", "Check that name", id="too long"),
         ("-o b.png --add-kg 1 --weight-kg 70", "--add-kg is 1, and --weight-kg is 70"),
         ("-o result.heic", "End its name"),
-        ("-o result.psd", "End its name"),
+        ("-o result.xcf", "End its name"),
         ("-o b.png --true-height-cm 1.8", "in centimetres"),
         ("-o b.png --pose wave --pose-from a.png", "Keep one of them"),
         ("-o b.png --background absent.png", "absent.png: There is no such file"),
@@ -299,6 +300,7 @@ def test_a_range_may_be_written_with_spaces_or_commas_before_or_after_the_photo(
     [
         *("--add-kg nan", "--quality 0", "--person 1.5", "--turn 9e9"),
         *("--add-kg -2,5", "--add-kg -2,5 0 2,5", "--true-weight-kg 72,5"),
+        *("--person 0 1", "--person everyone", "--head-turn 40"),
         *("--pose wave --pose stride", "--person 1 --person 2", "--out c.png"),
     ],
 )

@@ -3,6 +3,7 @@
 import io
 import struct
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -66,6 +67,23 @@ def test_display_p3_in_heic_becomes_a_profile(tmp_path, suffix):
 def test_hdr_is_refused(tmp_path, transfer):
     with pytest.raises(DiffBodyError, match="HDR"):
         read_picture(heic_with(tmp_path / "a.heic", 9, transfer))
+
+
+def tagged(folder, kind, primaries, transfer):
+    if kind == "png":
+        return png_with(folder / "a.png", {b"cICP": bytes([primaries, transfer, 0, 1])})
+    data = imagecodecs.avif_encode(np.array(PHOTO), 100, primaries=primaries, transfer=transfer)
+    (folder / "a.avif").write_bytes(data)
+    return folder / "a.avif"
+
+
+@pytest.mark.parametrize("kind", ["png", "avif"])
+def test_the_colour_tags_of_png_and_avif_are_heeded(tmp_path, kind):
+    assert looks_like(result_of(tagged(tmp_path, kind, 12, 13), "tif"), FROM_P3)
+    assert read_picture(tagged(tmp_path, kind, 1, 13)).profile is None
+    for codes in (9, 16), (9, 18), (9, 13), (1, 8):  # PQ, HLG, Rec. 2020 and linear light
+        with pytest.raises(DiffBodyError, match="Export it in sRGB"):
+            read_picture(tagged(tmp_path, kind, *codes))
 
 
 def test_plain_srgb_gains_no_profile(tmp_path):

@@ -20,7 +20,7 @@ def plan(photos, naming, labels=("",), inputs=()):
 
 def test_one_result_goes_to_the_named_file_with_its_companions():
     files = plan(["a.jpg"], Naming("b.v2.JPG", masks=True, report=True))
-    assert files == ["b.v2.JPG", "b.v2.mask.png", "b.v2.json"]
+    assert files == ["b.v2.JPG", "b.v2.mask.png", "b.v2.json", "b.v2.person.png"]
 
 
 @pytest.mark.parametrize("out", ["out", "out/", "v1.5", "odd.png/"])

@@ -7,11 +7,11 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from comfy_host import EXAMPLE
+from comfy_host import EXAMPLE, PromptError
 from demo import PHOTO, RESULT, load_workflow
 from diffbody_ops.perception.keypoints import Point, to_pose_keypoint
 from known_poses import keypoints_of, pose_of
-from prompts import json_out, node, tensor_in
+from prompts import json_out, node, tensor_in, tensor_out, tensors
 from two_people import HALF, SMALLER, doubled, only_the_smaller_changed, two_people
 
 FIT, EDIT, MEASURE = "3", "5", "7"
@@ -86,3 +86,43 @@ def test_the_people_of_a_pose_count_from_the_left_whatever_their_order_and_size(
         rows = run.outputs["joints"]["values"][0][0]["people"][0]["pose_keypoints_2d"][1::3]
         assert (rows[Point.LEFT_WRIST] < rows[Point.NECK]) == raised
         assert f"{words} of two from the left" in run.text(EDIT)
+
+
+def test_several_people_come_out_in_one_picture_and_in_layers_that_make_it(host):
+    prompt = instant(host, two_people())
+    prompt[FIT]["inputs"]["people"] = "2, 1"
+    prompt["layers"] = node("DiffBodyLayers", avatar=[EDIT, 0])
+    prompt |= {key: tensor_out(["layers", index]) for index, key in enumerate(("images", "masks"))}
+    prompt["names"] = json_out(["layers", 2])
+    run = host.run(prompt)
+    result = np.array(Image.open(run.files(RESULT)[0])).astype(int)
+    changed = np.abs(result - two_people()).max(-1) > 1
+    assert changed[:, :HALF].mean() > 0.1 and changed[:, HALF:].mean() > 0.1
+    assert run.text(MEASURE).count("(+20.0)") == 2
+
+    names, flat = run.outputs["names"]["values"], torch.zeros(result.shape)
+    assert {"Original", "Background", "Person 1: Body", "Person 2: Body"} <= set(names)
+    for name, (image,), (mask,) in zip(
+        names, tensors(run, "images"), tensors(run, "masks"), strict=True
+    ):
+        if name != "Invented pixels":
+            flat = flat.lerp(image * flat if name == "Shadow" else image, mask[..., None])
+    assert np.abs(flat.numpy() * 255 - result).max() < 1.05  # Save Image rounds down
+
+    prompt["guides"] = node("DiffBodyRenderGuides", avatar=[EDIT, 0])
+    with pytest.raises(PromptError, match="takes one person"):
+        host.run(prompt | {"depth": tensor_out(["guides", 2])})
+
+
+def test_a_protected_half_stays_and_one_photo_is_no_shoot(host):
+    prompt = load_workflow("instant")
+    (texture,) = (key for key, one in prompt.items() if one["class_type"].endswith("Texture"))
+    prompt["half"] = tensor_in(
+        host, (torch.arange(400) < 200).float()[None, :, None].expand(1, 400, 272)
+    )
+    prompt[texture]["inputs"] |= {"protect_mask": ["half", 0], "keep_mask": ["half", 0]}
+    prompt[FIT]["inputs"]["same_person"] = True
+    run = host.run(prompt)
+    changed = (np.array(Image.open(run.files(RESULT)[0])) != np.array(Image.open(EXAMPLE))).any(-1)
+    assert not changed[:200].any() and changed[200:].mean() > 0.05
+    assert "`same_person` has no effect" in run.text(FIT)
