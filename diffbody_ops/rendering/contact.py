@@ -14,7 +14,8 @@ from torch.nn.functional import normalize
 
 from ..core.box import Box
 from ..core.pixels import Grid, blur, centres, distance_to, look_up, ramp, resize, sample
-from ..perception.keypoints import Point
+from ..perception.keypoints import Point, pixels_per_metre
+from ..perception.observe import Observation
 from ..perception.snapping import extended
 from ..scene.protection import unprotected
 from ..scene.reshape import shape_field
@@ -32,6 +33,8 @@ BACK_M = (
     0.0,
     0.002,
 )  # the step away from the neighbour at which the rim starts to follow, and does
+ALIKE = 1.8  # someone who looks this much larger or smaller stands too far off to touch
+CLOTHES_M = 0.3  # how far a neighbour may reach beyond their joints
 FACE_M = (0.1, 0.16)  # around a neighbour's nose, nothing moves
 SMOOTH_M, MASS_M = 0.015, 0.05  # blurs: of the pull along the outline, and of the two people
 
@@ -67,10 +70,9 @@ def pull_of(avatar: Avatar, behind: Sequence[Avatar] = ()) -> Pull | None:
     grid = Grid.over(box, min(CELLS_PER_M / px_per_m, 1))
     unit, cells, person = px_per_m * grid.scale, centres(grid.size), grid.take(body.matte) > 0.5
     places = grid.to_px(cells)
-    own_px, others = (
-        _step_px(avatar, places),
-        grid.take_from(outline.grid, outline.others.float(), 0) > 0.5,
-    )
+    others = grid.take_from(outline.grid, outline.others.float(), 0) > 0.5
+    others &= _beside(body.observation, grid)
+    own_px = _step_px(avatar, places)
     step_px = own_px.clone()
     for other in filter(_one_sheet, behind):
         theirs = ramp(distance_to(grid.take(other.body.matte) > 0.5) / unit, *TOUCHING_M)
@@ -99,6 +101,17 @@ def pull_of(avatar: Avatar, behind: Sequence[Avatar] = ()) -> Pull | None:
     closed = ramp(share, 0.8, 1) * ramp(own_px.norm(dim=-1) / px_per_m, *WISPS_M)
     maps = (resize(one, box.size) for one in (flow_px, -own_px, closed))
     return Pull(box.relative_to(avatar.canvas), *maps)
+
+
+def _beside(seen: Observation, grid: Grid) -> Tensor:
+    """Bool: around those who are about as far from the lens. A passer-by is background."""
+    near, own = torch.zeros(grid.size[::-1], dtype=torch.bool), pixels_per_metre(seen.keypoints)
+    for index, other in enumerate(seen.people):
+        if index != seen.index and 1 / ALIKE < pixels_per_metre(other) / own < ALIKE:
+            joints = grid.to_cells(other.points[other.found, :2])
+            box = Box.around(joints).grown(round(CLOTHES_M * own * grid.scale))
+            near[(box & Box.of_image(near)).slices] = True
+    return near
 
 
 def _one_sheet(avatar: Avatar) -> bool:

@@ -88,6 +88,7 @@ def test_fat_spares_the_hands_the_feet_and_the_skull():
     assert moved[torch.isin(MODEL.parts, ends) | above_brows].max() < 0.002
     assert moved.max() > 0.04
 
+
 def test_the_face_follows_by_its_strength_and_not_at_all_at_zero():
     regions = {f"add_{name}": 1 for name in REGIONS}
 
