@@ -174,3 +174,9 @@ def read(model: BodyModel, shape: Tensor, names: Sequence[str]) -> tuple[Tensor,
 
 def measure(model: BodyModel, shape: Tensor) -> Measurements:
     return Measurements(*read(model, shape, NAMES)[0].tolist())
+
+
+def bmi_of(model: BodyModel, shape: Tensor) -> float:
+    """Without the time that the girths take."""
+    height_cm, weight_kg = read(model, shape, ["height_cm", "weight_kg"])[0].tolist()
+    return float(weight_kg / (height_cm / 100) ** 2)

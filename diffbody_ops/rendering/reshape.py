@@ -5,17 +5,14 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..body.skeleton import Joint
 from ..core.box import Box
-from ..core.pixels import blur, centres, inside, ramp, resize, sample
+from ..core.pixels import Grid, blur, centres, inside, ramp, resize, sample
 from ..core.raster import rasterise
 from ..scene.reshape import warped_nodes
 from ..texture.avatar import Avatar
-from ..texture.cutout import Cutout
 from .drawing import WISPS_M, Drawing, movement, sources, working_grid
-from .shading import Painted
+from .shading import Painted, shaded
 
-HEAD_M = (0.2, 0.14)
 STRETCHED = (1.45, 1.9)  # from which stretch the texture starts to count as invented, and fully
 
 
@@ -23,48 +20,53 @@ def draw_reshaped(avatar: Avatar, paint: Painted) -> Drawing:
     warp, cutout = avatar.texture.warp, avatar.texture.cutout
     nodes, motion = warped_nodes(avatar)
     grid, faces = working_grid(avatar, nodes + motion), warp.lattice.faces
-    depth = warp.depth.max() + 1 - warp.depth
+    depth, distance = warp.depth.max() + 1 - warp.depth, motion.norm(dim=1)
     drawn = rasterise(grid.to_cells(nodes + motion), depth, faces, grid.size)
     beyond = ~inside(
         nodes.round(), (avatar.body.camera.size[0] + 1, avatar.body.camera.size[1] + 1)
     )
     doubt = torch.maximum(ramp(_stretch(nodes, motion, faces), *STRETCHED), beyond.float())
-    values = drawn.interpolate(torch.cat([-motion, doubt[:, None], torch.ones(len(nodes), 1)], 1))
+    near = ramp(distance * cutout.grid.scale / cutout.cells_per_m, *WISPS_M[::-1])
+    shares = torch.stack([near.maximum(warp.whole), doubt, distance], 1)
+    values = drawn.gather(torch.cat([-motion, shares], 1))
+    flow = drawn.scatter(values[:, :2])
+    wisps, doubt, moved = (drawn.scatter(one) for one in values[:, 2:].T)
 
-    distance_m = values[..., :2].norm(dim=-1) * cutout.grid.scale / cutout.cells_per_m
-    # Earrings and stray hairs come along however far, if the backdrop lets them be told from it.
-    places, plate = grid.to_px(centres(grid.size)), avatar.texture.plate
-    head = avatar.body.camera.project(avatar.body.bones.positions[Joint.HEAD])
-    on_head = ramp((places - head).norm(dim=-1) * cutout.grid.scale / cutout.cells_per_m, *HEAD_M)
-    wisps = ramp(distance_m, *WISPS_M[::-1]).maximum(
-        on_head * grid.take_from(plate.grid, plate.calm)
-    )
-    values[..., 2], doubt = wisps, values[..., 2].clone()
-    colour, opacity = _carried(avatar, paint.cutout, resize(values, grid.box.size), grid.box)
     left = rasterise(
         grid.to_cells(nodes) / 4, depth, faces, (-(-grid.size[0] // 4), -(-grid.size[1] // 4))
     )
-    distance = motion.norm(dim=1, keepdim=True)
-    moved = resize(left.interpolate(distance)[..., 0], grid.size)
-    moved = torch.maximum(moved, values[..., :2].norm(dim=-1))
+    moved = moved.maximum(resize(left.interpolate(distance[:, None])[..., 0], grid.size))
     moved = movement(torch.maximum(moved, 3 * blur(moved, 0.015 * cutout.cells_per_m)))
-    origins = cutout.grid.to_cells(places + values[..., :2])
-    moved = torch.maximum(moved, sample(paint.changed, origins, 0))
-    invented = doubt.maximum(sample(paint.invented, origins, 0)) * resize(opacity, grid.size)
-    return Drawing(grid, colour, opacity, invented, moved)
+    change = torch.zeros_like(moved)
+    if paint.change is not None and paint.invented is not None:
+        origins = cutout.grid.to_cells(grid.to_px(centres(grid.size)).add_(flow))
+        change = sample(paint.change, origins, 0)
+        moved = moved.maximum(ramp(change.abs(), 0, 0.002))
+        doubt = doubt.maximum(sample(paint.invented, origins, 0))
+    colour, opacity = _carried(avatar, grid, flow, torch.stack([drawn.covered, wisps, change], -1))
+    return Drawing(grid, colour, opacity, doubt * resize(opacity, grid.size), moved)
 
 
-def _carried(avatar: Avatar, cutout: Cutout, values: Tensor, box: Box) -> tuple[Tensor, Tensor]:
-    """Colour and opacity, from each pixel's flow (2), share of wisps and cover by the sheet."""
-    colour, opacity = torch.empty(*values.shape[:2], 3), torch.empty(values.shape[:2])
+def _carried(avatar: Avatar, grid: Grid, flow: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
+    """Colour and opacity, from each cell's flow, and its cover, share of wisps and change of light."""
+    box, cutout = grid.box, avatar.texture.cutout
+    colour, opacity = torch.zeros(box.height, box.width, 3), torch.zeros(box.height, box.width)
     for band in box.bands():
-        own = band.relative_to(box).slices
-        places, covered = sources(values[own][..., :2], band), values[own][..., 3] > 0.999
+        rows = (grid.to_cells(band.corners)[:, 1] + torch.tensor([-1, 2])).clamp_min(0).long()
+        used = maps[rows[0] : rows[1], :, 0].any(0).nonzero()[:, 0]
+        if len(used) == 0:
+            continue
+        left, right = (torch.stack([used[0], used[-1] + 1]) / grid.scales[0]).long().tolist()
+        part = Box(box.x + left, band.y, right - left + 1, band.height) & band
+        pixels, own = Grid(part, part.size), part.relative_to(box).slices
+        covered, wisps, change = pixels.take_from(grid, maps).unbind(-1)
+        places, covered = sources(pixels.take_from(grid, flow), part), covered > 0.999
         person = cutout.at(places)
-        wisps = sample(avatar.texture.wisps, places.sub_(cutout.grid.box.corners[0]), 0)
+        stray = sample(avatar.texture.wisps, places.sub_(cutout.grid.box.corners[0]), 0)
         opacity[own] = person[..., 3] * covered
-        colour[own] = wisps.mul_((values[own][..., 2] * covered)[..., None])
-        colour[own].addcmul_(person[..., :3], opacity[own][..., None])
+        colour[own] = stray.mul_((wisps * covered)[..., None]).addcmul_(
+            shaded(person[..., :3], change), opacity[own][..., None]
+        )
     return colour, opacity
 
 

@@ -10,11 +10,13 @@ from torch.nn.functional import normalize
 
 from ..body.skeleton import ARM_JOINTS, Part
 from ..core.pixels import Grid, blur, depth_in, ramp, sample, spread
-from ..core.raster import rasterise
+from ..core.raster import Fragments, rasterise
+from ..fitting.body import Body
 from ..perception.items import Item
 from ..perception.keypoints import FACE
-from ..texture.avatar import Avatar
+from ..texture.avatar import Avatar, Texture
 from ..texture.form import bare_faces
+from ..texture.once import once
 from ..texture.pieces import Piece
 
 CELLS_PER_M = 100
@@ -25,32 +27,46 @@ RIM_M = 0.06  # toward the outline both fade, since that is the survey's to say
 
 # The power of weight by which the face widens at each point from the ear down to the chin. The
 # survey has 0.14 at the cheekbones and 0.2 under the jaw; the cheek between them is all fat.
-JAW_POWERS = torch.tensor([0.09, 0.14, 0.2, 0.27, 0.31, 0.3, 0.25, 0.2, 0.17])
+JAW_POWERS = torch.tensor([0.1, 0.15, 0.24, 0.32, 0.35, 0.33, 0.29, 0.25, 0.23])
 MOUTH_POWER, NOSE_POWER = 0.04, 0.05
 FACE_REACH_M = 0.05
 
 
+@once
+def _front(texture: Texture) -> tuple[Grid, Fragments, Tensor, Tensor]:
+    """A coarse grid, the bare trunk and legs on it, their inside, and each vertex's way to us."""
+    body, cutout, pieces = texture.body, texture.cutout, texture.pieces
+    grid = Grid.over(cutout.grid.box, cutout.grid.scale * CELLS_PER_M / cutout.cells_per_m)
+    model, cells = body.model, grid.to_cells(body.camera.project(body.vertices))
+    drawn = rasterise(cells, body.vertices[:, 2], bare_faces(body), grid.size)
+    own = (pieces.piece == Piece.CORE) & (pieces.items != Item.CARRIED) & (cutout.alpha > 0.5)
+    inside = ramp(depth_in(grid.take_from(cutout.grid, own.float()) > 0.5) / CELLS_PER_M, 0, RIM_M)
+    toward = (
+        -model.surface.weights @ body.bones.rotations[:, 2] * (model.parts != Part.HEAD)[:, None]
+    )
+    toward *= 1 - model.surface.weights[:, [arm[0] for arm in ARM_JOINTS]].sum(1, keepdim=True)
+    return grid, drawn, blur(inside, 1.5), toward
+
+
+@once
 def swelling(avatar: Avatar) -> tuple[Grid, Tensor, Tensor]:
     """A coarse grid of the photo, how many metres the trunk's front comes nearer, and its inside.
 
     The last is 0 on the outline and on whatever lies over the trunk, and 1 well within.
     """
-    body, cutout, pieces = avatar.body, avatar.texture.cutout, avatar.texture.pieces
-    grid = Grid.over(cutout.grid.box, cutout.grid.scale * CELLS_PER_M / cutout.cells_per_m)
-    model, cells = body.model, grid.to_cells(body.camera.project(body.vertices))
+    body, model, (grid, drawn, inside, toward) = (
+        avatar.body,
+        avatar.body.model,
+        _front(avatar.texture),
+    )
     # Growth in height is no swelling, so the change is taken against the skeleton's own.
     rest = model.surface.at(avatar.shape) - model.surface.at(body.shape)
     rest = rest - model.surface.weights @ (
         model.joints.at(avatar.shape) - model.joints.at(body.shape)
     )
-    turns = (model.surface.weights @ body.bones.rotations[:, 2]).float()
-    nearer = -(turns * rest).sum(1, keepdim=True) * (model.parts != Part.HEAD)[:, None]
-    nearer *= 1 - model.surface.weights[:, [arm[0] for arm in ARM_JOINTS]].sum(1, keepdim=True)
-    drawn = rasterise(cells, body.vertices[:, 2], bare_faces(body), grid.size)
-    depth_m = spread(drawn.interpolate(nearer), drawn.covered.float())[..., 0]
-    own = (pieces.piece == Piece.CORE) & (pieces.items != Item.CARRIED) & (cutout.alpha > 0.5)
-    inside = ramp(depth_in(grid.take_from(cutout.grid, own.float()) > 0.5) / CELLS_PER_M, 0, RIM_M)
-    return grid, blur(depth_m.contiguous(), SPAN_M * CELLS_PER_M), blur(inside, 1.5)
+    nearer = drawn.interpolate((toward * rest).sum(1, keepdim=True))
+    depth_m = spread(nearer, drawn.covered.float())[..., 0]
+    return grid, blur(depth_m.contiguous(), SPAN_M * CELLS_PER_M), inside
 
 
 def bulge_px(avatar: Avatar, nodes_px: Tensor) -> Tensor:
@@ -66,9 +82,9 @@ def bulge_px(avatar: Avatar, nodes_px: Tensor) -> Tensor:
     )
 
 
-def face_marks(avatar: Avatar) -> Tensor | None:
+def face_marks(body: Body) -> Tensor | None:
     """The (68, 2) pixels of the face's landmarks, if the photo shows them."""
-    keypoints = avatar.body.keypoints
+    keypoints = body.keypoints
     return (
         keypoints.points[FACE][:68, :2] if keypoints.found[FACE][:68].float().mean() > 0.8 else None
     )

@@ -9,6 +9,7 @@ from ..body.skeleton import Part, Pose, part_weights
 from ..core.pixels import ramp, sample, spread
 from ..fitting.surface import FEET
 from ..texture.avatar import Avatar
+from ..texture.once import once
 from .flesh import bulge_px, face_marks, fuller_face_px
 from .protection import unprotected
 
@@ -16,13 +17,14 @@ DRIFT_M = 0.008  # a head or a foot that would move less than this stays exactly
 HELD_M = 0.04
 
 
+@once
 def warped_nodes(avatar: Avatar) -> tuple[Tensor, Tensor]:
     """The warp's (N, 2) nodes in the photo, and their motion in pixels."""
     body, texture = avatar.body, avatar.texture
     cutout, before = texture.cutout, body.vertices
     after = body.model.vertices(avatar.shape, avatar.stance)
     motion_m = (after - before)[:, :2]
-    shares, marks = part_weights(body.model.surface.weights), face_marks(avatar)
+    shares, marks = part_weights(body.model.surface.weights), face_marks(body)
     bent_m = _head_posture_m(avatar) * shares[:, Part.HEAD, None]
     motion_m -= bent_m
     for part in (Part.HEAD, *FEET):

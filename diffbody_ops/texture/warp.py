@@ -38,6 +38,8 @@ RIM_M, INNER = 0.03, 0.04
 TOUCHING = 0.3  # a hand that lies on the body goes with it, and drags it little
 GAP = 0.03  # of the stiffness, across the background between two limbs
 NEIGHBOURS = 6
+SLIT_M = 0.006  # half the width of the widest gap in the matte that is taken for a flaw
+HUNG_LEVEL = 0.2  # of the thigh. Below it, a skirt or a coat hangs free.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,7 @@ class Warp:
     lattice: Lattice  # in the cutout's cells
     depth: Tensor  # (N,) cells inside the person: where the sheet folds, the deeper node is on top
     anchors: Tensor  # (N, NEIGHBOURS) the body's vertices under each node
+    whole: Tensor  # (N,) from 0 to 1: how far all that the matte missed comes along
     prints: Prints | None
     _weights: Tensor
     _solver: SuperLU
@@ -95,7 +98,11 @@ def build_warp(
     system = sparse.diags_array(weights.double().numpy()) + STIFFNESS * bending
     system = system + GRIP_STIFFNESS * laplacian(edges[rigid[edges].all(1)], count)
     prints = prints_on(lattice, bending, cutout, pieces, keep)
-    return Warp(lattice, depth, anchors, prints, weights, factorised(system))
+    # On a plain backdrop, and in a slit, what lies beside the matte is more often the person.
+    closed = grow(grow(alpha > 0.5, SLIT_M * unit), -SLIT_M * unit - 1)
+    slit = grow(closed & (alpha < 0.5), lattice.step)
+    whole = look_up(cutout.grid.take_from(plate.grid, plate.calm).maximum(slit.float()), nodes)
+    return Warp(lattice, depth, anchors, whole, prints, weights, factorised(system))
 
 
 def _hangs(items: Tensor) -> Tensor:
@@ -121,7 +128,9 @@ def _anchors(body: Body, cutout: Cutout, nodes: Tensor, piece: Tensor, items: Te
         vertex_normals(model.surface.template, model.faces)[:, 0]
         * model.surface.template[:, 0].sign()
     )
-    hung = core & (~among(surface.limbs, LEGS) | ((surface.leg_level < 0.55) & (outward > -0.1)))
+    hung = core & (
+        ~among(surface.limbs, LEGS) | ((surface.leg_level < HUNG_LEVEL) & (outward > -0.1))
+    )
     hangs = _hangs(items)
     wrists = model.surface.weights[:, [Joint.LEFT_WRIST, Joint.RIGHT_WRIST]].T > 0.9
     groups = [(torch.ones_like(hangs), core), (hangs, hung)]

@@ -39,7 +39,7 @@ def test_a_fold_under_the_chin_comes_with_obesity(avatar, bmi, folded):
 
 
 def test_the_jaw_widens_as_the_survey_s_and_the_eyes_stay(avatar):
-    heavy, marks = shaped(avatar, add_kg=30), face_marks(avatar)
+    heavy, marks = shaped(avatar, add_kg=30), face_marks(avatar.body)
     moved = marks + fuller_face_px(heavy, marks, marks)
 
     def power(a, b):
