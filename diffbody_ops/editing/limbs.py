@@ -21,6 +21,9 @@ ELBOWS_AND_WRISTS = [joint for arm in ARM_JOINTS for joint in arm[1:]]
 ARM_RADII_M = torch.tensor([0.03, 0.025] * 2)
 # An arm this near follows the body's surface, and one this far does not.
 TOUCHING_M, FREE_M = 0.09, 0.24
+# A waist grows more than shoulders and hips, which would bow a straight arm that lies along them.
+# The elbow sinks in by the first share of that bow, and the hand swings out by the second.
+SINKS, SWINGS = 0.35, 0.45
 _CORE = (Part.TORSO, Part.HEAD, Part.LEFT_THIGH, Part.RIGHT_THIGH)
 
 
@@ -83,6 +86,11 @@ def settled(model: BodyModel, before: Tensor, after: Tensor, pose: Pose, anchor:
     wrists = now[ELBOWS_AND_WRISTS][1::2] + push[1::2] - was[ELBOWS_AND_WRISTS][1::2]
     lack = ((elbows - wrists) * away[::2]).sum(1, keepdim=True).clamp_min(0)
     push[1::2] += away[::2] * lack * straight
+    shoulders = (now - was)[[arm[0] for arm in ARM_JOINTS]]
+    between = (shoulders + wrists + away[::2] * lack) / 2
+    bow = away[::2] * ((elbows - between) * away[::2]).sum(1, keepdim=True) * straight
+    push[::2] -= SINKS * bow
+    push[1::2] += SWINGS * bow
     goals = dict(zip(ELBOWS_AND_WRISTS, now[ELBOWS_AND_WRISTS] + push, strict=True))
 
     # Feet keep their places beside each other, so their shadows stay true.

@@ -24,7 +24,7 @@ SHAPE_SPREAD, FAT_SPREAD = 0.55, 2.2
 USUAL_HEIGHT_CM, MALE_HEIGHT_CM, HEIGHT_SPREAD_CM = 170.0, 6.5, 1.5
 # Builds spread far above the usual one and little below it. Under this BMI, this much of its log
 # counts as one standard deviation.
-SLIM_BMI, THINNER = 20.0, 0.022
+SLIM_BMI, THINNER = 19.4, 0.02
 SEX_SPREAD = 0.12
 # ANSUR II's mean, and what a unit of maleness adds. Arms hide the chest and hang beside the hips,
 # so that an outline alone makes everyone pear-shaped.

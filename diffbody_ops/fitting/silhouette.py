@@ -25,7 +25,7 @@ OUTSIDE_SPREAD_M, GAP_SPREAD_M, GAP_KNEE = 0.01, 0.013, 1.6
 # That leaves a body inside the narrowest places of its outline, and so too thin: a model's form is
 # never quite the person's. It is fitted to an outline that is wider by this, which undoes it.
 # Men wear their clothes looser, which undoes most of it already.
-PRESSED_M, PRESSED_PER_MALENESS_M = 0.0045, -0.003
+PRESSED_M, PRESSED_PER_MALENESS_M = 0.005, -0.0045
 BEHIND_ARM_M, MOST_EASE_M = 0.015, 0.07
 
 

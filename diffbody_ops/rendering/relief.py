@@ -20,9 +20,9 @@ from ..texture.once import once
 from ..texture.pieces import ARM_PIECES, Piece, Pieces
 
 # Muscles, collarbones and folds are forms between these sizes. Finer ones are grain and weave.
-FORMS_M, FACE_FORMS_M = (0.0025, 0.03), (0.003, 0.016)
+FORMS_M, FACE_FORMS_M = (0.0018, 0.03), (0.003, 0.016)
 DEEPEST_FORM = 0.3  # in log brightness; what stands out by more is ink, print or a cast shadow
-CHIN_M, CREASE_M = 0.021, 0.005  # how far below the chin its fold ends, and how soft that end is
+CHIN_M, CREASE_M = 0.021, 0.0065  # how far below the chin its fold ends, and how soft that end is
 FACE_ROOM_M = 0.07
 
 
@@ -60,7 +60,7 @@ def relief_of(texture: Texture) -> Relief:
         among(pieces.piece, ARM_PIECES),
     )
     hands = distance_to_bones(places, pieces.arms[:, 2:]).amin(0) / unit
-    body = ramp(hands, 0.04, 0.1) * ramp((places - head).norm(dim=-1) / unit, 0.11, 0.15)
+    body = ramp(hands, 0.04, 0.1) * ramp((places - head).norm(dim=-1) / unit, 0.1, 0.135)
     forms = _forms(light, skin & on_arms, FORMS_M, unit) + _forms(
         light, skin & ~on_arms, FORMS_M, unit
     )

@@ -10,9 +10,11 @@ from ..core.pixels import Grid, blur, centres, inside, ramp, resize, sample
 from ..core.raster import rasterise
 from ..scene.reshape import warped_nodes
 from ..texture.avatar import Avatar
+from ..texture.cutout import Cutout
 from .drawing import WISPS_M, Drawing, movement, sources, working_grid
-from .shading import Painted, shaded
+from .shading import Painted
 
+BAND_PX = 120_000  # a lower band leaves out more of the background, and takes more calls
 STRETCHED = (1.45, 1.9)  # from which stretch the texture starts to count as invented, and fully
 
 
@@ -37,36 +39,32 @@ def draw_reshaped(avatar: Avatar, paint: Painted) -> Drawing:
     )
     moved = moved.maximum(resize(left.interpolate(distance[:, None])[..., 0], grid.size))
     moved = movement(torch.maximum(moved, 3 * blur(moved, 0.015 * cutout.cells_per_m)))
-    change = torch.zeros_like(moved)
-    if paint.change is not None and paint.invented is not None:
-        origins = cutout.grid.to_cells(grid.to_px(centres(grid.size)).add_(flow))
-        change = sample(paint.change, origins, 0)
-        moved = moved.maximum(ramp(change.abs(), 0, 0.002))
-        doubt = doubt.maximum(sample(paint.invented, origins, 0))
-    colour, opacity = _carried(avatar, grid, flow, torch.stack([drawn.covered, wisps, change], -1))
+    origins = cutout.grid.to_cells(grid.to_px(centres(grid.size)).add_(flow))
+    moved = moved.maximum(sample(paint.changed, origins, 0))
+    doubt = doubt.maximum(sample(paint.invented, origins, 0))
+    maps = torch.cat([flow, wisps[..., None], drawn.covered[..., None]], -1)
+    colour, opacity = _carried(paint.cutout, avatar.texture.wisps, grid, maps)
     return Drawing(grid, colour, opacity, doubt * resize(opacity, grid.size), moved)
 
 
-def _carried(avatar: Avatar, grid: Grid, flow: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
-    """Colour and opacity, from each cell's flow, and its cover, share of wisps and change of light."""
-    box, cutout = grid.box, avatar.texture.cutout
+def _carried(cutout: Cutout, wisps: Tensor, grid: Grid, maps: Tensor) -> tuple[Tensor, Tensor]:
+    """Colour and opacity, from each cell's flow (2), share of wisps and cover by the sheet."""
+    box = grid.box
     colour, opacity = torch.zeros(box.height, box.width, 3), torch.zeros(box.height, box.width)
-    for band in box.bands():
+    for band in box.bands(BAND_PX):
         rows = (grid.to_cells(band.corners)[:, 1] + torch.tensor([-1, 2])).clamp_min(0).long()
-        used = maps[rows[0] : rows[1], :, 0].any(0).nonzero()[:, 0]
+        used = maps[rows[0] : rows[1], :, 3].any(0).nonzero()[:, 0]
         if len(used) == 0:
             continue
         left, right = (torch.stack([used[0], used[-1] + 1]) / grid.scales[0]).long().tolist()
         part = Box(box.x + left, band.y, right - left + 1, band.height) & band
-        pixels, own = Grid(part, part.size), part.relative_to(box).slices
-        covered, wisps, change = pixels.take_from(grid, maps).unbind(-1)
-        places, covered = sources(pixels.take_from(grid, flow), part), covered > 0.999
+        values, own = Grid(part, part.size).take_from(grid, maps), part.relative_to(box).slices
+        places, covered = sources(values[..., :2], part), values[..., 3] > 0.999
         person = cutout.at(places)
-        stray = sample(avatar.texture.wisps, places.sub_(cutout.grid.box.corners[0]), 0)
+        stray = sample(wisps, places.sub_(cutout.grid.box.corners[0]), 0)
         opacity[own] = person[..., 3] * covered
-        colour[own] = stray.mul_((wisps * covered)[..., None]).addcmul_(
-            shaded(person[..., :3], change), opacity[own][..., None]
-        )
+        stray *= (values[..., 2] * covered)[..., None]
+        colour[own] = stray.addcmul_(person[..., :3], opacity[own][..., None])
     return colour, opacity
 
 

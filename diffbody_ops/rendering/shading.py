@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -19,45 +18,37 @@ from .relief import Face, relief_of
 
 # The change in log brightness for each unit of slope: toward the light above, and at most toward
 # one side. What stands out from its surroundings gains so much for each metre.
-FROM_ABOVE, FROM_SIDE, STANDING_OUT = 0.85, 0.5, 9.0
+FROM_ABOVE, FROM_SIDE, STANDING_OUT = 1.0, 0.5, 11.0
 OVERHANG, OVERHANG_M = 0.9, 0.035  # the shade under a slope that faces down, and how far it falls
 BOUNCE = 0.35  # of the light that a shadow gives back in its own colour. Less looks dirty.
 MOST_DARKER, MOST_LIGHTER = 0.42, 0.3
 SKIN_FADES, CLOTH_FADES, MUSCLE_SHOWS = 1.9, 1.3, 0.6  # for each unit of log weight, or of muscle
 CHIN_BMI = (26.5, 35.0)  # where a fold under the chin starts, and where it is full
-CHIN_FILLS, CHIN_CREASE = 0.6, 0.2
+CHIN_FILLS, CHIN_CREASE = 0.6, 0.17
 
 
 @dataclass(frozen=True, eq=False)
 class Painted:
-    """Maps on the grid of the `plain` cutout, or None where nothing is painted."""
-
-    plain: Cutout
-    change: Tensor | None = None  # in log brightness
-    invented: Tensor | None = None
-
-    @cached_property
-    def cutout(self) -> Cutout:
-        """The person's pixels in the light of their new shape, still where the photo has them."""
-        if self.change is None:
-            return self.plain
-        pixels, change = self.plain.pixels.clone(), resize(self.change, self.plain.grid.box.size)
-        for band in Box.of_image(pixels).bands():
-            pixels[band.slices][..., :3] = shaded(pixels[band.slices][..., :3], change[band.slices])
-        return replace(self.plain, pixels=pixels)
+    cutout: Cutout
+    changed: Tensor  # on its grid, from 0 to 1
+    invented: Tensor
 
 
-def shaded(colour: Tensor, change: Tensor) -> Tensor:
-    """(H, W, 3) colours after an (H, W) change of log brightness, which never goes past white."""
-    gain = change.expm1()[..., None]
-    held = torch.maximum(gain, BOUNCE * gain)
-    return torch.addcmul(colour, colour, gain).div_((colour * held).add_(1))
+def _shaded(cutout: Cutout, change: Tensor) -> Cutout:
+    """After a change of log brightness on its grid, which never goes past white."""
+    pixels, gains = cutout.pixels.clone(), resize(change.expm1(), cutout.grid.box.size)
+    for band in Box.of_image(pixels).bands():
+        colour, gain = pixels[band.slices][..., :3], gains[band.slices][..., None]
+        held = (colour * torch.maximum(gain, BOUNCE * gain)).add_(1)
+        colour.mul_(1 + gain).div_(held)
+    return replace(cutout, pixels=pixels)
 
 
 def painted(avatar: Avatar) -> Painted:
+    """The person's pixels in the light of their new shape, still where the photo has them."""
     cutout, flesh = avatar.texture.cutout, avatar.flesh
     if avatar.shape is avatar.body.shape or flesh.shading == 0:
-        return Painted(cutout)
+        return Painted(cutout, 0 * cutout.alpha, 0 * cutout.alpha)
     relief = relief_of(avatar.texture)
     form, stretched = _form_light(avatar, relief.side_light)
     # Folds are pulled out of taut cloth. Bones and muscles fade under fat, and show without it.
@@ -71,7 +62,8 @@ def painted(avatar: Avatar) -> Painted:
     share = flesh.shading * cutout.small[..., 3]
     if avatar.texture.protected is not None:
         share *= unprotected(avatar.texture, cutout.grid.to_px(centres(cutout.grid.size)))
-    return Painted(cutout, change.mul_(share), fold.mul_(share))
+    change *= share
+    return Painted(_shaded(cutout, change), ramp(change.abs(), 0, 0.002), fold.mul_(share))
 
 
 def _form_light(avatar: Avatar, side_light: float) -> tuple[Tensor, Tensor]:

@@ -27,8 +27,9 @@ RIM_M = 0.06  # toward the outline both fade, since that is the survey's to say
 
 # The power of weight by which the face widens at each point from the ear down to the chin. The
 # survey has 0.14 at the cheekbones and 0.2 under the jaw; the cheek between them is all fat.
-JAW_POWERS = torch.tensor([0.1, 0.15, 0.24, 0.32, 0.35, 0.33, 0.29, 0.25, 0.23])
+JAW_POWERS = torch.tensor([0.11, 0.16, 0.24, 0.3, 0.31, 0.3, 0.29, 0.29, 0.29])
 MOUTH_POWER, NOSE_POWER = 0.04, 0.05
+LEAN_FACE = 0.6  # a face loses this share of what it would gain, since it soon comes to the bone
 FACE_REACH_M = 0.05
 
 
@@ -93,6 +94,7 @@ def face_marks(body: Body) -> Tensor | None:
 def fuller_face_px(avatar: Avatar, marks: Tensor, nodes_px: Tensor) -> Tensor:
     """The (N, 2) motion that fills the cheeks and the jaw, and leaves the features their size."""
     cutout, gain = avatar.texture.cutout, avatar.flesh.face
+    gain = max(gain, LEAN_FACE * gain)
     px_per_m, jaw = cutout.cells_per_m / cutout.grid.scale, marks[:17]
     down = normalize(jaw[8] - marks[27], dim=0)
     outward = normalize(torch.gradient(jaw, dim=0)[0].flip(1) * torch.tensor([-1, 1]), dim=1)

@@ -24,8 +24,8 @@ CELLS_PER_M = 330
 # take in folds and weave; more would lose dark buttons on dark cloth.
 EDGE, CORNER, SURE_CORNER = 0.055, 0.016, 0.022
 CORNER_M, JOINED_M = 0.004, 0.012  # the size of a corner, and how near letters make one word
-RIM_M, MOST_ON_RIM = 0.012, 0.06  # a pattern that runs out to the outline has to stretch with it
-LARGEST_M = 0.42
+RIM_M, MOST_ON_RIM = 0.02, 0.04  # a pattern that runs out to the outline has to stretch with it
+LARGEST_M, COMPACT = 0.42, 0.5  # the second is the least share of its box that a print fills
 GIVE_M = 0.05  # around what the user marks, even the outline gives way
 SMOOTHNESS = 3.0  # more spreads the difference more softly, and crowds it more in the middle
 
@@ -85,6 +85,7 @@ def prints_on(
     cloth, within = (grid.take_from(cutout.grid, one.float()) > 0.5 for one in (worn, inner))
     found = _apart(find_print(resize(cutout.colour, grid.size), cloth, unit), ~within, unit)
     marked = cutout.grid.take_from(grid, found.float()) > 0.5
+    marked &= grow(inner, -lattice.step)
     on_arm = among(pieces.piece, ARM_PIECES)  # no patch joins an arm to the trunk
     marked &= ~(on_arm & grow(worn & ~on_arm, 3 * lattice.step))
     if keep is not None:
@@ -109,8 +110,10 @@ def prints_on(
 
 
 def _apart(marks: Tensor, rim: Tensor, unit: float) -> Tensor:
-    """Those of the bool marks that have plain cloth around them."""
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(marks.byte().numpy())
-    on_rim = np.bincount(labels.ravel(), rim.numpy().ravel()) / boxes[:, cv2.CC_STAT_AREA]
-    small = boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) < LARGEST_M * unit
-    return marks & torch.from_numpy((small & (on_rim <= MOST_ON_RIM))[labels])
+    """Those of the bool marks that have plain cloth around them, and do not straggle like folds."""
+    near = grow(marks, JOINED_M * unit)
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(near.byte().numpy())
+    width, height, area = boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT, cv2.CC_STAT_AREA]].T
+    on_rim = np.bincount(labels.ravel(), (rim & marks).numpy().ravel())
+    kept = (np.maximum(width, height) < LARGEST_M * unit) & (area > COMPACT * width * height)
+    return marks & torch.from_numpy((kept & (on_rim <= MOST_ON_RIM * area))[labels])
