@@ -15,8 +15,8 @@ from .motion import Motion
 from .placed import Placed
 
 # Up to this turn the photo's own picture of a shoe looks better, though it points the wrong way.
-# A sandal's does for longer.
-FLAT_DEGREES, OPEN_DEGREES = 55.0, 115.0
+# A sandal's always does.
+FLAT_DEGREES = 55.0
 STOOD_ON_DEGREES, LEVELLED = (35.0, 60.0), 0.7  # a foot within this of level loses so much of it
 _UP = torch.tensor([0.0, -1, 0])
 
@@ -42,6 +42,4 @@ def shod(foot: Placed, side: int, motion: Motion) -> Placed:
     if not motion.far or cosine > math.cos(math.radians(FLAT_DEGREES)):
         return foot
     shoe = layers.closed.shoes[side]
-    if shoe is None or (shoe.is_open and cosine > math.cos(math.radians(OPEN_DEGREES))):
-        return foot
-    return placed_shoe(shoe, motion)
+    return foot if shoe is None or shoe.is_open else placed_shoe(shoe, motion)

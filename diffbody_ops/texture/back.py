@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..core.pixels import blur, grow, local_mean, ramp
+from ..core.box import Box
+from ..core.pixels import blur, centres, grow, local_mean, ramp, sample
 from ..perception.items import GARMENTS, Item, among
 from ..perception.snapping import extended
 from .complete import ODD_COLOUR
@@ -20,6 +21,7 @@ WAIST_M = 0.36  # below the neck's joint. Above it, no belt runs round.
 HAIR_WIDTH_M = 0.115  # to each side, where it lies on the back
 # Pockets, seams and lettering are sharper than this, and folds are softer.
 SEAMS_M, SHARPER, FAINTEST = 0.003, 2.6, 0.012
+FOLD_M, FOLD_DEPTH = (0.022, 0.4), 0.075  # a drawn fold's width and length, and its contrast
 DROPPED_M = 0.012  # around each of those
 
 
@@ -29,6 +31,7 @@ class Behind:
 
     aside_m: Tensor  # from the spine, without a sign
     above_m: Tensor  # the neck's joint
+    downward: Tensor  # the part of its normal
     scalp: Tensor
     is_back: bool  # false if the photo is taken from behind
 
@@ -42,6 +45,16 @@ def closed_coat(items: Tensor, solid: Tensor, unit: float) -> Tensor:
     top, ends = rows[coat.any(1)].min(), (rows * coat).amax(0)[coat.any(0)].float()
     spanned = _between(solid & (items != Item.HAIR)) & (rows >= top) & (rows <= ends.quantile(HEM))
     return blur(spanned.float(), 0.006 * unit) > 0.5
+
+
+def folds(behind: Behind, unit: float) -> Tensor:
+    """The change in log brightness on loose cloth, which deepens as it falls from the shoulders."""
+    places = centres(Box.of_image(behind.scalp).size) / unit
+    field = torch.randn(32, 128, generator=torch.Generator().manual_seed(0))
+    sway = sample(field, places / torch.tensor([0.2, 0.25]) + 9, sharp=True)
+    places[..., 0] += 0.012 * sway
+    ridges = sample(field, places / torch.tensor(FOLD_M) + 2, sharp=True)
+    return FOLD_DEPTH * ridges * ramp(behind.above_m, 0.0, -0.5)
 
 
 def _between(mask: Tensor) -> Tensor:

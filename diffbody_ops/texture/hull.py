@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..body.skeleton import Joint, Part
-from ..core.pixels import blur, depth_in, local_mean, look_up, ramp, spread
+from ..core.pixels import blur, depth_in, distance_to, local_mean, look_up, ramp, spread
 from ..core.raster import rasterise, vertex_normals
 from ..fitting.body import Body
 from .cutout import Cutout
@@ -21,7 +21,9 @@ PROFILE_M = 0.012  # the body's profile is smoothed over this: more loses the ch
 DEPTH_RATIOS = (0.45, 1.45)  # how far it may flatten or deepen the inflated outline
 # Hair beside the face and the neck may stand this far before them, and any distance above the brow,
 # which is between these heights over the neck's joint.
-THROAT_M, BROW_M = 0.02, (0.2, 0.14)
+THROAT_M, BROW_M = 0.012, (0.2, 0.14)
+RECEDING = 1.0  # it falls back by this for each metre that it stands aside
+RELIEF = 0.7  # the lattice blunts a nose, so so much of the relief is added again
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +98,15 @@ def hull_of(
     middle = (bare.near + bare.far) / 2
     middle = torch.lerp(blur(middle, 5.0), blur(middle, PROFILE_M / STEP_M), follows)
     half, ahead = fuller * roundness * squared.sqrt(), form.middle - middle
-    room = (blur(middle - bare.near, 0.7) + THROAT_M * (1 - snug)).clamp_min(0.02)
+    near = bare.near + RECEDING * STEP_M * distance_to(bare.covered)
+    room = (blur(middle - near, 0.7) + THROAT_M * (1 - snug)).clamp_min(0.02)
+    below_brow = ramp(bare.rest[..., 1], *BROW_M)
+    front = torch.lerp(half, torch.minimum(half, room), head * below_brow)
+    # The face is the body's own, with its nose, lips and chin.
+    face = blur((bare.covered & (form.parts == Part.HEAD)).float(), 0.6)
+    face *= below_brow * ramp(inside_m, 0, 0.025)
     front = (
-        torch.lerp(half, torch.minimum(half, room), head * ramp(bare.rest[..., 1], *BROW_M))
-        + form.relief
+        front.lerp((middle - blur(bare.near, 0.4)).clamp_min(0.005), face) + RELIEF * form.relief
     )
 
     def at(field: Tensor) -> Tensor:
