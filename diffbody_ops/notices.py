@@ -17,6 +17,7 @@ ROUGH_SIZE = "The size that the person has in the photo is a guess. `true_height
 ONE_PHOTO = "`same_person` has no effect, since there is one photo."
 LARGER = "It reaches further than the others, so its picture is larger."
 
+_MOST_NAMED = 8
 _USUAL = options.defaults(options.EDIT)
 _MOVE_THE_FACE = ("add_kg", "weight_kg", "add_cm", "height_cm", "muscularity")
 
@@ -40,6 +41,14 @@ def person_taken(body: Body, number: int, has_mask: bool) -> list[str]:
 
 def pose_taken(words: str) -> list[str]:
     return [f"Took the pose of the {words}. Set `pose_person` for another."] if words else []
+
+
+def bridged(frames: Sequence[int]) -> list[str]:
+    """About the numbers of a clip's empty frames."""
+    named = ", ".join(map(str, frames[:_MOST_NAMED]))
+    named += f" and {len(frames) - _MOST_NAMED} more" * (len(frames) > _MOST_NAMED)
+    line = f"The clip has nobody in frame{'s' * (len(frames) > 1)} {named}. The motion is bridged."
+    return [line] * bool(frames)
 
 
 def about_chart(chart: Chart, facts: Facts) -> list[str]:

@@ -280,6 +280,15 @@ POSE = (
     ),
 )
 
+USUAL_FPS = 24.0
+FPS = Option(
+    "fps",
+    0.0,
+    f"A clip's frames a second. 0 takes a video file's own, or else {USUAL_FPS:g}.",
+    (0, 240, 1),
+    advanced=False,
+)
+
 POSTURE = (
     Option(
         "straighten",

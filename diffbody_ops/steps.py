@@ -45,7 +45,7 @@ PoseSource = Body | Keypoints | None
 # A figure fills less of its box than this. A round or a rounded frame fills more.
 CUT_OUT_FILL = 0.75
 
-FOR_ONE = ("carried_mask", "items")  # these do not say whose things they mark
+FOR_ONE = ("carried_mask", "items", "also")  # these do not say whose things they mark
 _ALTERNATIVES = (
     ("add_kg", "weight_kg"),
     ("add_cm", "height_cm"),
@@ -152,6 +152,8 @@ class Guidance:
     """A repainted map, in the items' colours."""
     keep_mask: Tensor | None = None
     protect_mask: Tensor | None = None
+    also: Sequence[Body] | None = None
+    """The same person from other sides, in photos of any size."""
 
 
 def dress(
@@ -177,6 +179,7 @@ def dress(
             items,
             keep=given.keep_mask,
             protected=given.protect_mask,
+            also=given.also or (),
         )
         # One person's clean background shows their neighbours, and a group's lacks them.
         if given.background is None or waiting:

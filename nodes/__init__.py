@@ -5,6 +5,7 @@ Node modules import the method's heavy parts inside `execute`, so that the host 
 
 from comfy_api.latest import ComfyExtension, io
 
+from .animate import Animate
 from .edit import EditPoseShape
 from .editor import EditorScene
 from .fit import FitSMPLX, ProjectTexture
@@ -41,6 +42,7 @@ class DiffBodyExtension(ComfyExtension):
             SizeChart,
             Layers,
             SavePSD,
+            Animate,
         ]
 
 

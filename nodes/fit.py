@@ -229,6 +229,12 @@ class ProjectTexture(io.ComfyNode):
                     optional=True,
                     tooltip="White on what must stay exactly as it is. Edits fade out towards it.",
                 ),
+                BodySocket.Input(
+                    "also",
+                    optional=True,
+                    tooltip="From another Fit Body: the same person in the same clothes, from "
+                    "behind or from the side. A list or a group gives several views.",
+                ),
             ],
             outputs=[
                 AvatarSocket.Output(
@@ -248,7 +254,13 @@ class ProjectTexture(io.ComfyNode):
         }
         for name in ("carried_mask", "keep_mask", "protect_mask"):
             split[name] = flattened(inputs.get(name), split_masks)
+        views = inputs.pop("also", [])
         items = rows(**inputs | split)
+        if views and len(items) > 1:
+            raise DiffBodyError("`also` has more views for one photo. Give `body` only that one.")
+        if any(isinstance(view, Nobody) for view in views):
+            raise DiffBodyError("Nobody was found in a picture of `also`. Leave that one out.")
+        also = [body for view in views for body in members(view)] or None
         progress = Progress(STEPS * sum(len(members(item["body"])) for item in items))
         avatars: list[Any] = []
         for index, item in enumerate(items):
@@ -263,6 +275,7 @@ class ProjectTexture(io.ComfyNode):
                 item["items"] and item["items"].image,
                 selection(item["keep_mask"], size),
                 None if protected is None else stretched(protected, size),
+                also,
             )
             with naming_item("Body", index, len(items)):
                 avatars.append(as_item(dress(members(body), values, given, progress)))

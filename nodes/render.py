@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -165,18 +166,25 @@ class ToMesh(io.ComfyNode):
             node_id="DiffBodyToMesh",
             display_name="To Mesh (DiffBody)",
             category=CATEGORY,
-            description="The dressed figure as a textured mesh, for Save 3D Model.",
-            search_aliases=["glb", "gltf", "export 3d", "photo to 3d"],
+            description="The dressed figure as a mesh and as a rigged GLB, for Save 3D Model.",
+            search_aliases=["glb", "gltf", "export 3d", "photo to 3d", "rig"],
             inputs=_avatar(),
-            outputs=[io.Mesh.Output("mesh", tooltip="Upright, in metres, with its feet at zero.")],
+            outputs=[
+                io.Mesh.Output("mesh", tooltip="Upright, in metres, with its feet at zero."),
+                io.File3DGLB.Output(
+                    "glb",
+                    tooltip="With a skeleton, in a T-pose. The edited pose is its animation.",
+                ),
+            ],
         )
 
     @classmethod
     def execute(cls, avatar: Avatar | Nobody) -> io.NodeOutput:
+        from ..diffbody_ops.rendering.glb import rigged_glb
         from ..diffbody_ops.rendering.mesh import textured_mesh
 
         if isinstance(avatar, Nobody):
-            return io.NodeOutput(ExecutionBlocker(None))
+            return io.NodeOutput(ExecutionBlocker(None), ExecutionBlocker(None))
         check_alone(avatar)
         mesh = textured_mesh(avatar)
         return io.NodeOutput(
@@ -185,5 +193,6 @@ class ToMesh(io.ComfyNode):
                 mesh.faces[None],
                 uvs=mesh.uvs[None],
                 texture=mesh.texture[None],
-            )
+            ),
+            Types.File3D(BytesIO(rigged_glb(avatar)), "glb"),
         )

@@ -1,16 +1,18 @@
 import json
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 from psd_tools import PSDImage
+from pygltflib import GLTF2
 
-from comfy_host import EXAMPLE, ROOT
+from comfy_host import EXAMPLE, ROOT, PromptError
 from demo import RESULT, WORKFLOWS, load_workflow
 from flatten import flattened
 from make_workflows import workflow_files
 from newer_nodes import NEWER_NODES
-from prompts import short_paper
+from prompts import node, short_paper
 from workflow_graph import declared_inputs
 
 NAMES = sorted(path.stem for path in WORKFLOWS.glob("*.json"))
@@ -40,7 +42,8 @@ def test_links_and_values_are_valid_and_each_missing_file_has_an_address(schemas
             if value is None:
                 assert settings["optional"], (entry, key)
             elif isinstance(value, list):
-                assert schemas[prompt[value[0]]["class_type"]]["output"][value[1]] == kind
+                given = schemas[prompt[value[0]]["class_type"]]["output"][value[1]]
+                assert given in kind.split(",")
             elif kind == "COMBO":
                 assert value in settings["options"] or value in offered, (entry, key)
 
@@ -105,10 +108,41 @@ def test_each_fit_gets_the_mask_of_its_load_image(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_no_body_is_painted_from_pure_noise_and_every_detector_of_joints_has_boxes(name):
-    for node in load_workflow(name).values():
-        kind, inputs = node["class_type"], node["inputs"]
+    for entry in load_workflow(name).values():
+        kind, inputs = entry["class_type"], entry["inputs"]
         if kind in ("SDPoseKeypointExtractor", "SAM3DBody_Predict"):
             assert "bboxes" in inputs
         if kind == "DiffBodyIterativeMaskedRefine" and inputs["noise"] == 1:
             only_background, sees_the_render = inputs["mask"][1] == 4, inputs["whole_frame"]
             assert only_background or sees_the_render
+
+
+def test_turnaround_saves_its_views_and_a_rigged_figure_and_takes_a_second_photo(host):
+    prompt = load_workflow("turnaround")
+    key = {each["class_type"].removeprefix("DiffBody"): key for key, each in prompt.items()}
+    prompt[key["EditPoseShape"]]["inputs"]["series"] = "90, 180"
+    run = host.run(prompt)
+    assert len({Image.open(file).tobytes() for file in run.files(RESULT)}) == 2
+    assert GLTF2.load(run.files(key["SaveGLB"], "3d")[0]).skins
+
+    prompt["other"] = node("LoadImage", image="diffbody_dancing.png")
+    prompt["view"] = node("DiffBodyFitSMPLX", image=["other", 0], image_mask=["other", 1])
+    prompt[key["ProjectTexture"]]["inputs"]["also"] = ["view", 0]
+    with pytest.raises(PromptError, match="other clothes"):
+        host.run(prompt)
+
+
+def test_animate_saves_a_video_and_a_figure_with_its_motion(host):
+    prompt = load_workflow("animate")
+    key = {each["class_type"].removeprefix("DiffBody"): key for key, each in prompt.items()}
+    inputs = prompt[key["Animate"]]["inputs"]
+    prompt["few"] = node("ImageFromBatch", image=inputs["pose_frames"], batch_index=6, length=3)
+    inputs["pose_frames"] = ["few", 0]
+    run = host.run(prompt)
+    with av.open(run.files(RESULT)[0]) as video:
+        frames = [frame.to_ndarray(format="rgb24") / 255 for frame in video.decode(video=0)]
+    assert len(frames) == 3
+    assert (np.abs(frames[0] - frames[2]) > 0.2).mean() > 0.005
+    figure = GLTF2.load(run.files(key["SaveGLB"], "3d")[0])
+    times = figure.accessors[figure.animations[0].samplers[0].input]
+    assert times.max == pytest.approx([2 / 15])

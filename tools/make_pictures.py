@@ -109,6 +109,11 @@ def main(host: Host) -> None:
         "size_range": [lighter, photo, heavier],
         "size_chart": [("S", lighter[1]), ("M", photo[1]), ("XXL", heavier[1])],
         "retouch": [photo, ("retouched", edited(host, add_kg=-4, head_tilt=8, chin=0.6)["image"])],
+        "turnaround": [
+            photo,
+            *((f"{turn}°", edited(host, turn=turn)["image"]) for turn in (90, 180)),
+        ],
+        "animate": [("a video", dancer[1]), ("its motion", dance[1])],
         "paper": [invented, guides[0]],
         "controlnet_mix": guides,
         "modern_inpaint": [invented, ("mask", wave["mask"])],

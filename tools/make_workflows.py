@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from comfy_host import ROOT, running_host
+from demo import RESULT
 from diffusion_workflows import (
     best_quality,
     controlnet_mix,
@@ -121,6 +122,53 @@ def retouch() -> Workflow:
     return with_result(w, geometry.render, psd)
 
 
+def turnaround() -> Workflow:
+    w = Workflow(
+        "## All round, and a rigged figure\n\n1. Choose a photo from the front.\n2. If you have "
+        "one from behind or from the side, choose it too. Select its two grey nodes, and press "
+        "Ctrl+M to switch them on. Without it, the back is a guess.\n3. Run. You get eight views, "
+        "and a GLB with a skeleton.\n\nFor a sheet of views in one picture, load it in both "
+        "places. Set `person` to the front view's number, and the other Fit Body's `people` to "
+        "the rest."
+    )
+    photo, other = add_photo(w), w.add("LoadImage", "Another view", image="diffbody_standing.png")
+    body, view = add_fit(w, photo), add_fit(w, other)
+    texture = w.add("DiffBodyProjectTexture", body=body[0], also=view[0])
+    turns = ", ".join(map(str, range(0, 360, 45)))
+    avatar = w.add("DiffBodyEditPoseShape", avatar=texture[0], series=turns, series_of="turn")
+    render = w.add("DiffBodyRenderWithMask", avatar=avatar[0])
+    mesh = w.add("DiffBodyToMesh", avatar=texture[0])
+    figure = w.add("SaveGLB", "Rigged figure", mesh=mesh[1], filename_prefix="3d/DiffBody")
+    w.muted = {other, view}
+    w.groups = {"Photo": [[photo], [body]], "Behind": [[other, view]], "Edit": [[texture, avatar]]}
+    return with_result(w, render, mesh, figure)
+
+
+def animate() -> Workflow:
+    w = Workflow(
+        "## Move as in a video\n\n1. Choose a photo.\n2. Choose a video of anyone, or of an "
+        "OpenPose skeleton. Only the motion is taken from it.\n3. Run. You get a video, and a GLB "
+        "with a skeleton and that motion.\n\nA fixed camera and a person in full view work best. "
+        "To change the weight too, put Edit Pose and Shape before **Animate**."
+    )
+    photo = add_photo(w)
+    body = add_fit(w, photo)
+    texture = w.add("DiffBodyProjectTexture", body=body[0])
+    video = w.add("LoadVideo", "The motion to take", file="diffbody_dancing.mp4")
+    parts = w.add("GetVideoComponents", video=video[0])
+    clip = {"pose_frames": parts[0], "fps": parts[2], "canvas": "extend"}
+    moved = w.add("DiffBodyAnimate", avatar=texture[0], **clip)
+    made = w.add("CreateVideo", images=moved[0], audio=parts[1], fps=parts[2])
+    save = w.add("SaveVideo", "Result", int(RESULT), video=made[0], filename_prefix="DiffBody")
+    figure = w.add("SaveGLB", "Rigged figure", mesh=moved[3], filename_prefix="3d/DiffBody")
+    w.groups = {
+        "Photo": [[photo], [body]],
+        "Edit": [[video, parts], [texture, moved]],
+        "Result": [[made, save, figure]],
+    }
+    return w
+
+
 def best_fit() -> Workflow:
     w = Workflow(
         "## Better evidence for hard photos\n\nThe host's SDPose finds the joints and its BiRefNet "
@@ -150,6 +198,8 @@ ALL: tuple[Callable[[], Workflow], ...] = (
     size_range,
     size_chart,
     retouch,
+    turnaround,
+    animate,
     paper,
     controlnet_mix,
     modern_inpaint,

@@ -8,11 +8,15 @@ from typing import Any
 from comfy_host import Prompt
 
 WIDGET_TYPES = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
+MUTED = 2  # a node's mode
 # The frontend's measures, in its canvas units.
 WIDTH, TITLE, SLOT, WIDGET, GAP = 320, 30, 20, 24, 24
 UNFOLDED_ROW = 30  # of a Vue node
 EXTRA_HEIGHT = {
     "LoadImage": 300,
+    "LoadVideo": 340,
+    "SaveVideo": 460,
+    "SaveGLB": 460,
     "SaveImage": 400,
     "PreviewImage": 260,
     "MaskPreview": 260,
@@ -29,12 +33,13 @@ ROOM_BELOW = {
     "DiffBodyProjectTexture": 30,
     "DiffBodyEditPoseShape": 104,
     "DiffBodySizeChart": 104,
+    "DiffBodyAnimate": 104,
     "DiffBodyDreamBoothTrain": 70,
     "DiffBodyPrompt": 120,
     "DiffBodyIterativeMaskedRefine": 80,
     "DiffBodyFaceCropRefine": 80,
 }
-WIDE = {"SaveImage": 420, "DiffBodyMeasure": 420}
+WIDE = {"SaveImage": 420, "SaveVideo": 420, "SaveGLB": 420, "DiffBodyMeasure": 420}
 COLOURS = ("#3f789e", "#8a8", "#b58b2a", "#a1309b", "#88a")
 
 
@@ -67,6 +72,8 @@ class Workflow:
     nodes: list[Node] = field(default_factory=list)
     groups: dict[str, list[list[Node]]] = field(default_factory=dict)
     """Each group's columns. Groups stand from left to right."""
+    muted: set[Node] = field(default_factory=set)
+    """These wait for a file of the user's own. The host leaves them out of a run."""
 
     def add(self, kind: str, title: str | None = None, at: int = 0, /, **inputs: Any) -> Node:
         """A node. `at` is its id, if it has one of the two fixed ones."""
@@ -89,13 +96,17 @@ class Workflow:
                 "inputs": {
                     name: value(given)
                     for name, given in (_values(node, schemas) | _links(node)).items()
+                    if not (isinstance(given, tuple) and given[0] in self.muted)
                 },
             }
             for node in sorted(self.nodes, key=lambda node: node.id)
+            if node not in self.muted
         }
 
     def ui_form(self, schemas: dict[str, Any]) -> dict[str, Any]:
         drawn = {node: _drawn(node, schemas) for node in self.nodes}
+        for node in self.muted:
+            drawn[node]["mode"] = MUTED
         links: list[list[Any]] = []
         for node, entry in drawn.items():
             for index, socket in enumerate(entry["inputs"]):
@@ -162,6 +173,8 @@ def declared_inputs(schema: dict[str, Any]) -> dict[str, tuple[str, dict[str, An
             settings = rest[0] if rest else {}
             if isinstance(kind, list):
                 kind, settings = "COMBO", settings | {"options": kind}
+            if kind == "COMFY_DYNAMICCOMBO_V3":  # we keep to choices that add no widgets
+                kind, settings = "COMBO", {"options": [one["key"] for one in settings["options"]]}
             result[name] = kind, settings | {"optional": need == "optional"}
     return result
 
@@ -214,7 +227,7 @@ def _drawn(node: Node, schemas: dict[str, Any]) -> dict[str, Any]:
         widgets.append(values[name])
         if settings.get("control_after_generate"):
             widgets.append("fixed")
-        if settings.get("image_upload"):
+        if settings.get("image_upload") or settings.get("video_upload"):
             widgets.append("image")
         if name in _links(node):
             linked_widgets.append(socket | {"widget": {"name": name}})

@@ -15,7 +15,7 @@ from .messages import flag, with_flags
 from .writing import DEFAULT_QUALITY, FORMATS
 
 QUALITY = Option(
-    "quality", DEFAULT_QUALITY, "Of JPEG and WebP. At 100, WebP is lossless.", (1, 100, 1)
+    "quality", DEFAULT_QUALITY, "Of JPEG, WebP and MP4. At 100, WebP is lossless.", (1, 100, 1)
 )
 JOBS = Option("jobs", 0, "Photos to edit at a time. 0 chooses by cores and memory.", (0, 61, 1))
 _NUMBERS = re.compile(r"[-+]?\.?\d[-+.,;\d ]*")
@@ -54,7 +54,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         "-o",
         "--out",
         required=True,
-        help="A file for one result, or else a folder. A PSD has layers.",
+        help="A file for one result, or else a folder. A PSD has layers, a GLB is a rigged "
+        "figure, and an MP4 or a WebP takes a clip.",
     )
     group = parser.add_argument_group("weight and height")
     group.add_argument(
@@ -74,9 +75,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         type=Path,
         default=[],
         metavar="FILE",
-        help="Photos, OpenPose JSON or skeleton pictures. Only pose and placement come from them.",
+        help="Photos, OpenPose JSON, skeleton pictures or videos. Only pose and placement come "
+        "from them.",
     )
-    _add_options(group, options.POSE)
+    _add_options(group, (*options.POSE, options.FPS))
 
     _add_options(parser.add_argument_group("posture"), options.POSTURE)
 
@@ -92,6 +94,22 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     )
     parser.set_defaults(person=0)
     _add_options(group, (*facts, options.SAME_PERSON, *options.TEXTURE))
+    group.add_argument(
+        "--also",
+        nargs="+",
+        action="extend",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="The same person in the same clothes, from behind or from the side.",
+    )
+    group.add_argument(
+        "--also-person",
+        default="",
+        metavar="N...",
+        help="Which views of each --also picture to take: their numbers, or all. By default the "
+        "largest or, if it is the photo itself, all the others.",
+    )
     for name, text in {
         "--person-mask": "A picture that is white on the person to edit.",
         "--keypoints": "OpenPose JSON, in place of detection: one frame, or one for each photo.",
@@ -177,7 +195,7 @@ def _join_ranges(words: Sequence[str]) -> list[str]:
     for word in words:
         if (
             joined
-            and joined[-1].partition("=")[0] in {*ranged, "--person"}
+            and joined[-1].partition("=")[0] in {*ranged, "--person", "--also-person"}
             and _NUMBERS.fullmatch(word)
         ):
             joined[-1] += (" " if "=" in joined[-1] else "=") + word

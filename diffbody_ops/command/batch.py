@@ -109,9 +109,12 @@ class Batch:
         lines = notices.unheeded(edits, bool(arguments.pose_from), has_size=bool(chart))
         lines += notices.about_chart(chart, self.inputs.settings.facts) if chart else []
         lines += [notices.ONE_PHOTO] * (arguments.same_person and len(self.tasks) == 1)
+        lines += ["`fps` has no effect, since there is no clip."] * (
+            arguments.fps > 0 and not self.inputs.poses.clips
+        )
         kinds = {FORMATS[each.picture.suffix[1:].lower()] for each in self.tasks[0].outputs}
         if arguments.quality != QUALITY.default:
-            lossless = kinds - {"JPEG", "WEBP"}
+            lossless = kinds - {"JPEG", "WEBP", "MP4"}
             lines += [f"`quality` has no effect, since {kind} is lossless." for kind in lossless]
         return lines
 

@@ -15,6 +15,7 @@ from ..core.limits import MAX_CHART_BYTES
 from ..core.text import decoded
 from ..core.weights import default_models
 from ..sizes.chart import Chart, read_chart
+from .outputs import kind_of
 from .picture import Picture
 from .poses import PoseFiles, PoseJson
 from .reading import PICTURE_SUFFIXES, read_bytes, read_picture
@@ -40,20 +41,37 @@ class Inputs:
         people = options.chosen_people(vars(arguments))
         if people is None or len(people) > 1:
             flags = vars(arguments) | {"placement": arguments.placement == "target"}
-            options.check_for_one(flags, "carried_mask", "items_from", "placement")
+            options.check_for_one(flags, "carried_mask", "items_from", "placement", "also")
+        options.chosen_people({"person": 0, "people": arguments.also_person})
+        if arguments.also_person and not arguments.also:
+            raise DiffBodyError("`also_person` chooses among the views of `also`. Give that too.")
+        self.kind = kind_of(arguments.out, arguments.format)
+        if self.kind == "GLB" and (people is None or len(people) > 1):
+            raise DiffBodyError("A GLB is of one person, and several are chosen. Choose one.")
         self.models = default_models()
         self.settings = steps.fit_settings(vars(arguments), self.models.folder / "smplx")
         if arguments.pose_from and arguments.pose != "keep":
             raise DiffBodyError("Both --pose and --pose-from give a pose. Keep one of them.")
         self.poses = PoseFiles(self.models, replace(self.settings, person=arguments.pose_person))
+        # A folder of WebPs has a picture for each pose, as one of PNGs has.
+        takes_clips = self.kind in ("MP4", "GLB") or kind_of(arguments.out, None) == "WEBP"
         self.faults: list[str] = []
         """Of pose files, which fail alone."""
         for path in arguments.pose_from:
             try:
-                self.poses.add(path)
+                self.poses.add(path, takes_clips)
             except (DiffBodyError, OSError) as error:
                 self.faults.append(f"{path}: {error}")
 
+        if self.kind == "MP4" and (
+            not arguments.pose_from or set(self.poses.names) - set(self.poses.clips)
+        ):
+            raise DiffBodyError(
+                "An MP4 needs a clip. Give `pose_from` a video, or JSON with several frames."
+            )
+        for name in ("masks", "sheet") if self.poses.clips or self.kind == "GLB" else ():
+            if vars(arguments)[name]:
+                raise DiffBodyError(f"`{name}` is for pictures, not clips or GLBs. Leave it out.")
         self.chart = _chart(arguments.size_chart)
         poses = self.poses.names if arguments.pose_from else [None]
         sizes = self.chart.sizes if self.chart else [None]
@@ -73,7 +91,7 @@ class Inputs:
     @property
     def paths(self) -> list[Path]:
         named = (vars(self.arguments)[flag] for flag in FILE_FLAGS)
-        return [*self.arguments.pose_from, *filter(None, named)]
+        return [*self.arguments.pose_from, *self.arguments.also, *filter(None, named)]
 
     def check_count(self, photos: int) -> None:
         if self.keypoints and self.keypoints.count not in (1, photos):
@@ -81,6 +99,8 @@ class Inputs:
                 f"{self.arguments.keypoints}: It has {self.keypoints.count} frames for {photos} "
                 "photos. Give `keypoints` one frame, or one for each photo, in their order."
             )
+        if self.arguments.also and photos > 1:
+            raise DiffBodyError("`also` has more views for one photo. Give only that photo.")
         if self.items and photos > 1:
             raise DiffBodyError("`items_from` is the map of one photo. Give only that photo.")
 
@@ -89,7 +109,9 @@ def with_absolute_paths(arguments: Namespace) -> Namespace:
     """For workers, whose current folder is another."""
     flags = vars(arguments)
     files = {name: flags[name].absolute() for name in FILE_FLAGS if flags[name]}
-    lists = {name: [path.absolute() for path in flags[name]] for name in ("photos", "pose_from")}
+    lists = {
+        name: [path.absolute() for path in flags[name]] for name in ("photos", "pose_from", "also")
+    }
     out = os.path.join(Path.cwd(), flags["out"])  # noqa: PTH118 - a slash at its end must stay
     return Namespace(**flags | files | lists | {"out": out})
 

@@ -51,6 +51,13 @@ class Naming:
     sheet: bool = False
 
 
+def kind_of(out: str, suffix: str | None) -> str:
+    """The format of the results, from `-o` and `--format`."""
+    is_folder = os.path.isdir(out) or out.endswith(("/", os.sep))  # noqa: PTH112 - see photos_at
+    own = None if is_folder else FORMATS.get(Path(out).suffix[1:].lower())
+    return own or FORMATS[suffix or "png"]
+
+
 def plan_outputs(
     photos: Sequence[Path], labels: Sequence[str], naming: Naming, inputs: Iterable[Path]
 ) -> list[list[Output]]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from .. import notices, steps
+from ..clips import Clip, animate
 from ..core.errors import DiffBodyError
 from ..editing.canvas import leaves_canvas
 from ..editing.reach import canvas_in_reach
@@ -15,8 +17,11 @@ from ..editing.report import group_report
 from ..item_map import group_item_map
 from ..rendering.alpha import edited_alpha
 from ..rendering.group import render_group
+from ..rendering.render import render
 from ..rendering.stack import stack_of
 from ..texture.avatar import Avatar
+from .also import other_views
+from .colour import converted, srgb_profile
 from .companions import as_background, as_mask
 from .inputs import Inputs
 from .outputs import Output, check_absent
@@ -25,7 +30,7 @@ from .reading import read_picture
 from .sheet import Proof, proof_of
 from .shoot import SharedFit, fitted
 from .variants import Variant
-from .writing import write_items, write_layers, write_picture, write_text
+from .writing import write_clip, write_figure, write_items, write_layers, write_picture, write_text
 
 # Up to this many poses are all solved first, for the smallest canvas that holds them. More would
 # keep the user waiting for the first file, and lose more in a stop.
@@ -71,12 +76,18 @@ def perform(task: Task, inputs: Inputs) -> Iterator[Event]:
     """A failure is an event like any other, and stops no more than it must."""
     try:
         picture = read_picture(task.photo)
+        if picture.profile and (inputs.kind == "GLB" or inputs.poses.clips):  # these are in sRGB
+            image = converted(picture.image, picture.profile, srgb_profile())
+            picture = replace(picture, image=image, profile=None)
         if task.fit:
             bodies, notes = [task.fit.on(picture, inputs)], task.fit.notes
         else:
             bodies, notes = fitted(picture, task.index, inputs)
-        avatars = steps.dress(bodies, vars(inputs.arguments), _guidance(picture, inputs))
+        also = list(other_views(task.photo, picture, bodies[0], inputs)) or None
+        given = replace(_guidance(picture, inputs), also=also)
+        avatars = steps.dress(bodies, vars(inputs.arguments), given)
         yield Event(task.photo, notes=tuple(notes))
+        yield from _clips(task, avatars, picture, inputs)
         for edit in _edits(task, avatars, inputs):
             try:
                 yield edit if isinstance(edit, Event) else _write(edit, task.photo, picture, inputs)
@@ -99,6 +110,7 @@ def _guidance(picture: Picture, inputs: Inputs) -> steps.Guidance:
 def _edits(task: Task, avatars: list[Avatar], inputs: Inputs) -> Iterator[_Edit | Event]:
     """Each edit that is due, or why it cannot be made."""
     pairs = list(zip(inputs.variants, task.outputs, strict=True))
+    pairs = [pair for pair in pairs if pair[0].pose not in inputs.poses.clips]
     due = {output for output in task.outputs if output.due(inputs.arguments.skip_existing)}
     extend = inputs.arguments.canvas == "extend"
     if not extend or len(inputs.poses.names) > MOST_POSES_AHEAD:
@@ -137,12 +149,62 @@ def _edit(
     return _Edit(output, edited, notices.pose_taken(pose.who) + larger)
 
 
+def _clips(task: Task, avatars: list[Avatar], picture: Picture, inputs: Inputs) -> Iterator[Event]:
+    for variant, output in zip(inputs.variants, task.outputs, strict=True):
+        read = inputs.poses.clips.get(variant.pose or "")
+        if read and output.due(inputs.arguments.skip_existing):
+            try:
+                clip = read(picture.size, inputs.arguments.fps)
+                frames = animate(avatars, steps.Request.of(variant.values, size=variant.size), clip)
+                yield _write_clip(frames, clip, output, task.photo, picture, inputs)
+            except Exception as error:
+                yield Event.of_error(error, task.photo, output)
+
+
+def _write_clip(
+    frames: Iterator[Avatar],
+    clip: Clip,
+    output: Output,
+    photo: Path,
+    picture: Picture,
+    inputs: Inputs,
+) -> Event:
+    first, leaves, due = next(frames), False, _due(output, inputs)
+
+    def pictures() -> Iterator[Picture]:
+        nonlocal leaves
+        for frame in chain([first], frames):
+            result, leaves = render(frame), leaves or leaves_canvas(frame)
+            yield Picture(result.image, edited_alpha(frame, result))
+        _due(output, inputs)
+
+    if output.picture in due and inputs.kind == "GLB":
+        poses = [frame.pose for frame in chain([first], frames)]
+        _due(output, inputs)
+        write_figure(first, poses, clip.fps, output.picture)
+    elif output.picture in due:
+        write_clip(pictures(), output.picture, clip.fps, inputs.arguments.quality)
+    _write_about([first], picture, output, due)
+    notes = (*clip.notes, *[notices.LEAVES_CANVAS] * leaves)
+    return Event(photo, output, notes, written=next(iter(due), None))
+
+
+def _due(output: Output, inputs: Inputs) -> list[Path]:
+    if not (inputs.arguments.overwrite or inputs.arguments.skip_existing):
+        check_absent(output.files)  # a long run gives other programs time to take a name
+    return output.due(inputs.arguments.skip_existing)
+
+
 def _write(edit: _Edit, photo: Path, picture: Picture, inputs: Inputs) -> Event:
     output, avatars, arguments = edit.output, edit.avatars, inputs.arguments
+    if inputs.kind == "GLB":
+        due = _due(output, inputs)
+        if output.picture in due:
+            write_figure(avatars[0], [avatars[0].pose], 1, output.picture)
+        _write_about(avatars, picture, output, due)
+        return Event(photo, output, tuple(edit.notes), written=next(iter(due), None))
     result = render_group(avatars)
-    if not (arguments.overwrite or arguments.skip_existing):
-        check_absent(output.files)  # a long run gives other programs time to take a name
-    due = output.due(arguments.skip_existing)
+    due = _due(output, inputs)
     if output.picture in due and output.picture.suffix.lower() == ".psd":
         write_layers(stack_of(avatars, result, picture.bits), picture, output.picture)
     elif output.picture in due:
@@ -153,6 +215,14 @@ def _write(edit: _Edit, photo: Path, picture: Picture, inputs: Inputs) -> Event:
     for path, mask in (output.mask, result.refine_mask), (output.person, result.person_mask):
         if path and path in due:
             write_picture(Picture(mask), path)
+    _write_about(avatars, picture, output, due)
+    notes = (*edit.notes, *[notices.LEAVES_CANVAS] * any(map(leaves_canvas, avatars)))
+    proof = proof_of(avatars, result) if arguments.sheet else None
+    return Event(photo, output, notes, written=next(iter(due), None), proof=proof)
+
+
+def _write_about(avatars: list[Avatar], picture: Picture, output: Output, due: list[Path]) -> None:
+    """The files that are about the people, and not about one picture of them."""
     if output.report and output.report in due:
         write_text(json.dumps(group_report(avatars), indent=2) + "\n", output.report)
     if output.overlay and output.overlay in due:
@@ -162,6 +232,3 @@ def _write(edit: _Edit, photo: Path, picture: Picture, inputs: Inputs) -> Event:
         )
     if output.items and output.items in due:
         write_items(group_item_map([avatar.texture for avatar in avatars]), output.items)
-    notes = (*edit.notes, *[notices.LEAVES_CANVAS] * any(map(leaves_canvas, avatars)))
-    proof = proof_of(avatars, result) if arguments.sheet else None
-    return Event(photo, output, notes, written=next(iter(due), None), proof=proof)

@@ -6,7 +6,7 @@ import io
 import os
 import secrets
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,13 +18,16 @@ from PIL import Image, PngImagePlugin
 from PIL.ExifTags import Base
 from torch import Tensor
 
+from ..body.skeleton import Pose
 from ..core.box import Box
 from ..core.errors import DiffBodyError
 from ..core.pixels import Grid
 from ..perception.items import PALETTE
 from ..rendering.stack import Stack
+from ..texture.avatar import Avatar
 from .deep import encode_deep
 from .picture import Picture
+from .video import encode
 
 FORMATS = {
     "png": "PNG",
@@ -34,6 +37,8 @@ FORMATS = {
     "tif": "TIFF",
     "tiff": "TIFF",
     "psd": "PSD",
+    "glb": "GLB",
+    "mp4": "MP4",
 }
 DEFAULT_QUALITY = 95
 # Rows converted at a time, so that a large picture needs no second float copy.
@@ -58,6 +63,29 @@ def write_layers(stack: Stack, photo: Picture, path: Path) -> None:
 
     with _atomic(path) as file:
         write_psd(stack, file, photo.profile, photo.dpi, photo.credit.xmp)
+
+
+def write_clip(frames: Iterable[Picture], path: Path, fps: float, quality: int) -> None:
+    """Each frame is encoded as it comes."""
+    kind = FORMATS[path.suffix[1:].lower()]
+
+    def levels(frame: Picture) -> NDArray:
+        if frame.alpha is None or (kind == "MP4" and frame.alpha.amin() == 1):
+            return _levels(frame.image, torch.uint8)
+        if kind == "MP4":
+            raise DiffBodyError("MP4 cannot hold the photo's transparency. Write a .webp.")
+        return _levels(torch.cat([frame.image, frame.alpha[..., None]], -1), torch.uint8)
+
+    with _atomic(path) as file:
+        encode(map(levels, frames), file, kind, fps, quality)
+
+
+def write_figure(avatar: Avatar, poses: Sequence[Pose], fps: float, path: Path) -> None:
+    from ..rendering.glb import rigged_glb  # slow to import, and most runs write none
+
+    data = rigged_glb(avatar, poses, fps)
+    with _atomic(path) as file:
+        file.write(data)
 
 
 def thumbnail(picture: Picture, side_px: int) -> bytes:

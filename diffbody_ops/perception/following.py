@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from torch import Tensor
 
+from ..core.errors import DiffBodyError
 from ..core.weights import Models
 from .keypoints import BODY, Keypoints, pixels_per_metre
 from .people import LEAST_CLARITY, find_people
 from .sighting import Sighting, look
+from .skeleton_picture import is_skeleton_picture, read_skeleton_picture
 
 # Someone who is further than this from the last place, and so much more for each frame since, is
 # someone else.
@@ -50,11 +52,21 @@ def followed(frames: Iterable[Sequence[Keypoints]], choose: Choose) -> Iterator[
 
 
 def watched(images: Iterable[Tensor], models: Models, choose: Choose) -> Iterator[Keypoints | None]:
-    """The same for a video. Each frame is looked at where the last one had the person."""
+    """The same for a video of people or of skeletons. People are sought where they last were."""
     trail, last = _Trail(choose), list[Sighting]()
     for image in images:
+        if is_skeleton_picture(image):
+            yield trail.among(_skeletons(image))
+            continue
         seen = [look(image, one.next_region, models, both_ways=True) for one in last]
         seen = [one for one in seen if one.clarity > LEAST_CLARITY] or find_people(image, models)
         person = trail.among([one.keypoints for one in seen])
         last = [one for one in seen if one.keypoints is person]
         yield person
+
+
+def _skeletons(image: Tensor) -> Sequence[Keypoints]:
+    try:
+        return read_skeleton_picture(image)
+    except DiffBodyError:  # an illegible frame is an empty one
+        return []

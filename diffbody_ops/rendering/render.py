@@ -22,6 +22,7 @@ from .protection import WHOLLY, check_protected
 from .repose import draw_scene
 from .reshape import draw_reshaped
 from .shading import painted
+from .views import draw_view, nearest_view
 
 SEAM_M = 0.008  # the mask reaches this far beyond what was invented, for a blend to work with
 IN_FRONT, PROTECTED = "People in front", "Protected"
@@ -118,6 +119,8 @@ def _stages(avatar: Avatar, scene: Scene | None) -> list[partial[Drawing]]:
     """A change of shape parts no layers, so they are drawn as the one sheet that they then are."""
     if avatar.texture.projection == "paper":
         return [partial(draw_plain, avatar)]
+    if scene and (view := nearest_view(avatar)):
+        return [partial(draw_view, avatar, view)]
     paint, reshaped = painted(avatar), scene is None or avatar.stance is not avatar.body.pose
     posed = [partial(draw_scene, scene, paint.cutout)] if scene else []
     return [partial(draw_reshaped, avatar, paint)] * reshaped + posed

@@ -58,7 +58,7 @@ def _in_frame(body: Body) -> Tensor:
 
 def _seen_in(texture: Texture, avatar: Avatar) -> Avatar:
     body, pose, stance = texture.body, avatar.pose, texture.body.pose
-    if avatar.shape is not avatar.body.shape:
+    if avatar.shape is not body.shape:
         middle = torch.full((len(body.vertices),), 1 / len(body.vertices))
         stance = settled(body.model, body.shape, avatar.shape, stance, middle)
     view = shortest_turn(pose.position * _LEVEL, stance.position * _LEVEL)

@@ -1,4 +1,4 @@
-"""The templates' pictures, in the one folder that Load Image reads."""
+"""The templates' pictures and video, in the one folder that Load Image reads."""
 
 import logging
 import shutil
@@ -12,7 +12,7 @@ SAMPLES = Path(__file__).parents[2] / "samples"
 
 def offer_samples() -> None:
     """A file that already has the name is the user's, and stays."""
-    for sample in SAMPLES.glob("*.png"):
+    for sample in (*SAMPLES.glob("*.png"), *SAMPLES.glob("*.mp4")):
         copy = Path(folder_paths.get_input_directory(), f"diffbody_{sample.name}")
         try:
             if not copy.exists():

@@ -4,42 +4,25 @@ import pytest
 import torch
 import trimesh
 
-from diffbody_ops.body.facts import Facts
 from diffbody_ops.body.measure import gauges
-from diffbody_ops.body.skeleton import Part
-from diffbody_ops.core.pixels import look_up, resize
-from diffbody_ops.core.raster import rasterise, vertex_normals
+from diffbody_ops.core.pixels import look_up
 from diffbody_ops.editing.edit import edit
 from diffbody_ops.editing.pose import PoseEdit
 from diffbody_ops.editing.report import report, report_text
 from diffbody_ops.editing.shape import ShapeEdit
-from diffbody_ops.fitting.fit import Evidence, FitSettings, fit_body
 from diffbody_ops.rendering.mesh import textured_mesh
 from diffbody_ops.rendering.render import render
-from diffbody_ops.texture.project import TextureSettings, project_texture
-from known_poses import AVERAGE, MODEL, figure_in, keypoints_of, pose_of
+from diffbody_ops.texture.project import project_texture
+from known_poses import AVERAGE, MODEL, pose_of
+from mannequin import SHIRT, SKIN, TROUSERS, fitted_mannequin
 
-SIZE = (800, 1000)
 POSE = pose_of("a_pose", 0, (0, -0.05, 2.9))
-SHIRT, TROUSERS, SKIN = torch.tensor([[0.7, 0.1, 0.1], [0.1, 0.2, 0.6], [0.85, 0.65, 0.55]])
 
 
 @pytest.fixture(scope="module")
 def avatar(models):
-    """A mannequin with its arms clear of its waist, drawn at twice the size for a soft outline."""
-    figure = figure_in(POSE, (2 * SIZE[0], 2 * SIZE[1]))
-    colours = torch.where(figure.vertices[:, 1:2] < POSE.position[1], SHIRT, TROUSERS)
-    colours[MODEL.parts >= Part.RIGHT_UPPER_ARM] *= 0.95
-    colours[torch.isin(MODEL.parts, torch.tensor([Part.HEAD, Part.LEFT_HAND, Part.RIGHT_HAND]))] = (
-        SKIN
-    )
-    light = 0.8 - 0.2 * vertex_normals(figure.vertices, figure.faces)[:, 2:]
-    points = figure.camera.project(figure.vertices)
-    drawn = rasterise(points, figure.vertices[:, 2], figure.faces, figure.camera.size)
-    photo = resize(drawn.scatter(drawn.gather(colours * light), 1), SIZE)
-    evidence = Evidence(resize(drawn.covered.float(), SIZE), [keypoints_of(POSE, SIZE)])
-    body = fit_body(photo, models, FitSettings(facts=Facts(169.5, 70.5)), evidence)
-    return project_texture(body, TextureSettings())
+    """A mannequin with its arms clear of its waist."""
+    return project_texture(fitted_mannequin(models, POSE, (800, 1000)))
 
 
 def waist_width_px(avatar):

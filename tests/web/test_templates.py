@@ -37,6 +37,12 @@ BOXES = """() => app.rootGraph.nodes.map(node => {
 })"""
 
 
+def without_previews(node):
+    """The frontend exports two of its own viewers as if they were inputs."""
+    viewer = {"LoadVideo": "video-preview", "SaveGLB": "image"}.get(node["class_type"])
+    return {name: value for name, value in node["inputs"].items() if name != viewer}
+
+
 def overlap(first, second):
     (_, x, y, width, height), (_, other_x, other_y, other_width, other_height) = first, second
     return -other_width < other_x - x < width and -other_height < other_y - y < height
@@ -70,7 +76,7 @@ def test_each_opens_whole_with_room_to_unfold_and_exports_its_api_form(ui, vue):
         assert ui.page.evaluate(f"{known}.length") == len(workflow["nodes"]), name
         assert len(ui.saved()["links"]) == len(workflow["links"]), name
         exported = {
-            key: {"class_type": node["class_type"], "inputs": node["inputs"]}
+            key: {"class_type": node["class_type"], "inputs": without_previews(node)}
             for key, node in ui.prompt().items()
         }
         assert exported == load_workflow(name), name
