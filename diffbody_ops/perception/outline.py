@@ -86,7 +86,8 @@ def outline_person(
     nameless = (parsed < -0.5) & ~crowd & (mask if given is not None else segmented > 2)
     things = grow(grow(nameless, -THING_M * unit), 1.5 * THING_M * unit) & nameless
     things = joined_to(things, outliner.near_hands(person, 0.05))
-    items[Item.CARRIED] += 2 * VOTE_LOGITS * bags
+    bare = items[Item.SKIN] > items[Item.CARRIED] + 1  # the segmenter takes in the hand too
+    items[Item.CARRIED] += 2 * VOTE_LOGITS * (bags & ~bare)
     labels = whole_items(outliner, items, mask).masked_fill(things, Item.CARRIED)
     labels = with_straps(labels, outliner.image, outliner.points(person), unit)
     labels = labels.masked_fill(

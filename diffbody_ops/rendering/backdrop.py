@@ -12,7 +12,7 @@ from ..scene.scene import Scene
 from ..texture.avatar import Avatar
 from ..texture.plate import foot_places
 
-REFLECTED = 0.05  # of the photo's shorter side: this far out, its reflection is twice as long
+REFLECTED = 0.16  # of the photo's shorter side: this far out, its reflection is twice as long
 # Writing is made of strokes that are narrower than this, and stand out by this.
 PLAIN_CELLS, STROKE_CELLS, STROKE_CONTRAST = 300_000, 11, (0.07, 0.14)
 EVEN_GROUND = (0.06, 0.035)

@@ -43,6 +43,7 @@ MOST_TIP_TURN = math.radians(65)
 TIP_BEND_M = (-0.005, 0.04)
 FOOT_STRETCH = (0.75, 1.5)
 TOES = 1.25  # how much further from the ankle they are than the ball of the foot
+CLUTCH_M, BULK_M = (0.4, 0.46), 0.013  # the largest one's diagonal; the thickness of no strap
 GRIP_M = 0.085  # from the wrist to the middle of a fist
 
 
@@ -299,7 +300,8 @@ def placed_tip(
             parted, bearing.slid * slid * ramp(offsets[:, 1] / unit, -0.02, 0.04)
         )
         cells = torch.lerp(on_trunk, cells, parted[:, None])
-    grip = origin + turned(torch.tensor([0, GRIP_M * unit]), bend + flip * tip.bend) @ frame
+    grip_m = GRIP_M if tip is limb.seen_tip else min(GRIP_M, 0.7 * tip.length_m)
+    grip = origin + turned(torch.tensor([0, grip_m * unit]), bend + flip * tip.bend) @ frame
     placed = Placed(
         tip.layer,
         tip.layer.faces,
@@ -346,10 +348,18 @@ def placed_thing(
     grip, solid = wrist + GRIP_M * unit * way, places[thing.thickness_m > 0]
     solid = solid if len(solid) else places
     apart_m = (solid - grip).norm(dim=1) / unit
-    if bearing.reposed and apart_m.min() > 0.04:  # it hung on the forearm, and slides to the hand
-        grip = solid[solid[:, 1] < solid[:, 1].min() + 0.03 * unit].mean(0)
-    in_hand = ramp((solid.mean(0) - grip).norm() / unit, 0.13, 0.07)
-    in_hand *= ramp((solid - grip).norm(dim=1).max() / unit, 0.36, 0.28)
+    bulk = (
+        solid[thing.thickness_m[thing.thickness_m > 0] > BULK_M]
+        if (thing.thickness_m > BULK_M).any()
+        else solid
+    )
+    size_m = (bulk.amax(0) - bulk.amin(0)).norm() / unit
+    handles_m = (bulk[:, 1].min() - solid[:, 1].min()) / unit
+    # A clutch or a cup turns with the hand. A bag hangs.
+    in_hand = ramp(size_m, *CLUTCH_M[::-1]) * ramp(handles_m, 0.09, 0.05)
+    if bearing.reposed and (apart_m.min() > 0.03 or limb.tip is not limb.seen_tip):
+        top = solid[solid[:, 1] < solid[:, 1].min() + 0.035 * unit].mean(0)
+        grip = top.lerp(bulk[(bulk - grip).norm(dim=1).argmin()].lerp(bulk.mean(0), 0.25), in_hand)
     offsets = (places - grip) * torch.tensor([-1 if motion.facing < 0 else 1, 1])
     along = ((grip if in_hand > 0 else solid.mean(0)) - elbow) @ (wrist - elbow)
     along = (along / (wrist - elbow).square().sum().clamp_min(1)).clamp(0, 1)
@@ -367,11 +377,12 @@ def placed_thing(
         .clamp(max=bearing.slid)
         .expand(len(cells))
     )
+    raised = bearing.joints[2, 1] < bearing.joints[1, 1]  # then it hangs in front of the forearm
     first = replace(hand.placed, layer=thing, faces=thing.faces, parted=parted)
     return replace(
         first,
         cells=torch.lerp(on_trunk, cells, parted[:, None]),
         depth=bearing.depths[2].expand(len(cells)),
-        order=0 * parted,
+        order=0 * parted + (-2 if bearing.reposed and raised and in_hand < 0.5 else 1),
         tucked=1 - parted,
     )

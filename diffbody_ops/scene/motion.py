@@ -22,7 +22,7 @@ from .reshape import held_at_frame, shape_field
 # far side would fold away, and it is closed into a solid.
 FAR_DEGREES = 48.0
 DEPTH_NOISE, TRUE_LEAN_M = 0.6, (0.2, 0.5)  # the share that is dropped, until the lean is this
-MOST_SLIDE = 0.37  # of the half width; at 0.5 the far rim has no width left
+MOST_SLIDE = 0.42  # of the half width; at 0.67 the far side has no width left
 
 
 @dataclass(frozen=True, eq=False)

@@ -184,7 +184,7 @@ def _giving_way(layers: Layers, bearings: list[Bearing]) -> Tensor:
                 * ((piece == arm) | (skin & (not shoulder.sleeved)))
                 * (offsets.norm(dim=-1) < 0.1)
             )
-    return 2 * order.BESIDE_TRUNK * more
+    return 2 * order.BESIDE_TRUNK * blur(more, 0.9)
 
 
 def _arm(
@@ -209,7 +209,7 @@ def _arm(
     ]
     if thing is not None:
         held = placed_thing(thing, arm, bearing, hand, motion, sheets[1])
-        parts.append(replace(held, order=held.order + lower + 1, casts_shadow=shadow))
+        parts.append(replace(held, order=held.order + lower, casts_shadow=shadow))
     return parts
 
 

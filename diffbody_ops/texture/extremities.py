@@ -12,10 +12,11 @@ from torch.nn.functional import normalize
 from ..body.girths import bone_lengths_m, limb_widths_m
 from ..body.skeleton import ARM_JOINTS, LEG_JOINTS, Joint
 from ..core.box import Box
-from ..core.pixels import centres, grow, resize, sample, unlike
+from ..core.pixels import centres, grow, look_up, resize, sample, unlike
 from ..fitting.body import Body
 from ..fitting.surface import FEET, HANDS, LEGS
 from ..perception.items import Item, Stretch, among, trait
+from ..perception.keypoints import ARMS
 from ..perception.parser import distance_to_bones
 from .cutout import Cutout
 from .limb import LimbView, Ribbon, mirror_ribbon, ribbon_of, ribbon_rows, tapered, view_limb
@@ -24,7 +25,10 @@ from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
 from .shoulder import Shoulder
 from .tips import Tip, mirror_image, seen_tip
 
-HAND_M2, HAND_M = 0.003, 0.07  # the least area and length of a fist
+# A hand that shows less than this is partly in a pocket, a sleeve or behind something. One that
+# grips a thing is a fist, and has that thing to hide what it lacks.
+HAND_M2, FIST_M2, FIST_M = 0.005, 0.003, 0.065
+NARROWEST_HAND_M = 0.042  # on average; seen edge-on, a hand is no hand in another pose
 BETTER_TWIN, FAR_DOUBT = 1.45, 0.7
 BENEATH = 0.14  # the share of a limb's width that must be missing for something to hide it
 THING_M2 = 0.002
@@ -57,7 +61,7 @@ def arms_of(
         mask = _with_root(pieces.piece == ARM_PIECES[side], shoulder, points, cutout, pieces)
         views.append(_view(body, cutout, ARM_JOINTS[side], points, mask, pieces.items))
         seen.append(seen_tip(points, HANDS[side], cutout, pieces.piece == ARM_PIECES[side]))
-        whole.append(_is_whole(seen[-1], side, cutout, pieces))
+        whole.append(_is_whole(seen[-1], body, side, cutout, pieces, holds[side]))
 
     arms, unit = [], cutout.cells_per_m
     skin, face = (_skin_colour(cutout, pieces, one) for one in (ARM_PIECES, [Piece.CORE]))
@@ -71,19 +75,21 @@ def arms_of(
             _better(ribbons, side, unit, shoulders[side].behind and shoulders[side].sleeved),
         )
         # A hand on an arm that is mostly hidden is likely to be cut short too.
-        own = own and (ribbon is ribbons[side] or holds[side])
-        if not own and whole[1 - side] and not holds[1 - side]:
+        own = own and (ribbon is ribbons[side] or (holds[side] and tip.area_m2 > HAND_M2))
+        if not own and whole[1 - side] and not any(holds):
             theirs = _wrist_colour(twin)
             gain = torch.ones(3) if tone is None or theirs is None else tone / theirs
             gain = gain.clamp(0.6, 1.6) if ribbon is ribbons[side] else torch.ones(3)
             tip = mirror_image(seen[1 - side], HANDS[side], gain)
-        elif not whole[side]:
+        elif not (own if holds[side] else whole[side]):
             thumb_right = bool(shoulders[side].outward @ torch.tensor([1.0, 0]) < 0)
             tone = tone if ribbon is ribbons[side] else _wrist_colour(twin)
             colour = skin if tone is None else tone
             hues = normalize(torch.stack([colour, face]), p=1, dim=1)
             colour = face if hues.diff(dim=0).norm() > SAME_HUE else colour
-            tip = model_hand(body.model, body.shape, HANDS[side], thumb_right, colour, unit)
+            tip = model_hand(
+                body.model, body.shape, HANDS[side], thumb_right, colour, unit, holds[side]
+            )
         arms.append(Extremity(ribbons[side], tapered(ribbon, tip.width_m, unit), seen[side], tip))
     return arms
 
@@ -158,17 +164,24 @@ def _with_root(
     return mask
 
 
-def _is_whole(tip: Tip, side: int, cutout: Cutout, pieces: Pieces) -> bool:
+def _is_whole(tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, holds: bool) -> bool:
     """Whether the photo shows all of a hand, open or closed on something."""
-    arm = (pieces.piece == ARM_PIECES[side]) & (cutout.alpha > 0.5)
-    shown = torch.bincount(pieces.stretches[arm], minlength=len(Stretch)) / cutout.cells_per_m**2
-    whole_m2 = shown[Stretch.OPEN_HAND] + shown[Stretch.FIST]
-    large = tip.area_m2 > HAND_M2 and tip.length_m > HAND_M
-    return (
-        large
-        and not tip.cut
-        and bool(whole_m2 > max(0.5 * shown[Stretch.PART_OF_HAND], 0.7 * HAND_M2))
+    arm, unit = (pieces.piece == ARM_PIECES[side]) & (cutout.alpha > 0.5), cutout.cells_per_m
+    bare = arm & among(pieces.items, (Item.SKIN, Item.ACCESSORY))
+    shown = torch.bincount(pieces.stretches[bare], minlength=len(Stretch))
+    if tip.cut or shown[Stretch.PART_OF_HAND] > shown[Stretch.OPEN_HAND] + shown[Stretch.FIST]:
+        return False
+    past = (tip.layer.whole[..., 3] > 0.5) & (
+        centres(Box.of_image(tip.layer.whole).size)[..., 1] > tip.joint[1]
     )
+    share = look_up(bare, tip.layer.places[look_up(past, tip.layer.texels)]).float().mean()
+    area_m2 = tip.area_m2 * float(share.nan_to_num())
+    if holds:
+        return area_m2 > FIST_M2 and tip.length_m > FIST_M
+    marks = body.keypoints.points[ARMS[side][1]]
+    fingers = look_up(grow(arm, 0.012 * unit), cutout.grid.to_cells(marks[5:, :2]))
+    hidden = (marks[:, 2] > 0).sum() > 12 and fingers.float().mean() < 0.7
+    return not hidden and area_m2 > max(HAND_M2, NARROWEST_HAND_M * tip.length_m)
 
 
 def _lit(colours: Tensor) -> Tensor:

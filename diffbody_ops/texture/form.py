@@ -27,6 +27,7 @@ BLEND_M = 0.03  # cloth follows the bones more smoothly than skin does
 # Depth over width. A little under the true ones, so that a turn does not wipe out the far side.
 ROUNDNESS = {Part.HEAD: 1.2, Part.NECK: 0.9, Part.TORSO: 0.72}
 ROUND_LIMB = 0.85
+GENTLE_RIM = 0.5  # as a power: a turn stretches least at the rim, where cheeks and arms lie
 SKIRT_FOLLOWS = 0.75  # how much of the thighs' motion a hem has
 
 
@@ -106,7 +107,7 @@ class Form:
     # Each cross-section is taken for an ellipse.
     aside: Tensor  # from its centre
     roundness: Tensor  # its depth over its width
-    bulge: Tensor  # its half width at its centre, falling to 0 at its rim as a parabola
+    bulge: Tensor  # its half width at its centre, falling to 0 at its rim
 
 
 def bare_faces(body: Body) -> Tensor:
@@ -149,7 +150,8 @@ def form_of(
     thickness = roundness * height.sqrt()
     fine = spread((blur(spread(near[..., None], covered)[..., 0], 2.5) - near)[..., None], covered)
     relief = fine[..., 0] * ramp(distance_to(~front.covered), 1, 4) * (nearest == Part.HEAD)
-    bulge = blur(inflated(solid & ~joints) * STEP_M**2 / half_width.clamp_min(0.01), 1.0)
+    bulge = inflated(solid & ~joints) * STEP_M**2 / half_width.clamp_min(0.01) ** 2
+    bulge = blur(half_width * bulge * bulge.clamp(max=1) ** GENTLE_RIM, 1.0)
     return Form(lattice, middle, weights, nearest, thickness, relief, aside, roundness, bulge)
 
 

@@ -51,6 +51,7 @@ RIM_M, SHADOW_M = 0.003, 0.005  # what is dropped beside a neighbour, and beside
 MOST_GAIN, MOST_GAIN_AT_ROOT = 0.12, 0.45
 REPEAT_M = 0.12  # the longest stretch of a limb that stands in for a hidden one
 SCRAP_M = 0.13  # what runs further along an edge is a stripe or a shade
+HEM_M = 0.015  # this near to a hem, the outline may still be the sleeve's
 FOLD_COSTS = 0.5  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 
@@ -185,6 +186,7 @@ def ribbon_of(view: LimbView, twin: LimbView, cloth: Tensor, cuffed: bool) -> Ri
     unit, size = view.unit, view.own.shape[1]
     full, narrow, clean = _outline(view, twin)
     opacity = between(narrow, size) * _ends(view, narrow, cuffed)
+    opacity *= _without_flaps(view, narrow)
     known = clean & (view.resolution[:, None] > 0.3)
     colour = _colours(view, twin, known, narrow, opacity > 0.01, cloth)
     real = ramp(blur(known.float(), max(0.002 * unit, 0.8)), 0.5, 0.95) * known
@@ -336,6 +338,18 @@ def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
     apart = distance_to(~view.own & ~open_air & ~grow(open_air, 1.5))
     dropped = torch.where(missing > 0.008 * unit, SHADOW_M, RIM_M)[:, None] * unit + 1
     return full, narrow, view.plain & (apart > dropped) & (chart.alpha > 0.8)
+
+
+def _without_flaps(view: LimbView, edges: Tensor) -> Tensor:
+    """An opacity that keeps skin to its own width, where a slanted hem shares its rows."""
+    skin = view.items == Item.SKIN
+    within = between(edges, skin.shape[1]) > 0.5
+    bare = ~grow((within & ~skin).any(1)[None], HEM_M * view.unit)[0]
+    if not bare.any():
+        return torch.ones(1)
+    own = between(torch.stack([bridged(one, bare) for one in edges]), skin.shape[1])
+    near = _nearness(bare, 0.15 * view.unit)[:, None] > 0.5
+    return torch.maximum(own, blur((~(skin & near)).float(), 0.7))
 
 
 def _nearness(rows: Tensor, reach: float) -> Tensor:
