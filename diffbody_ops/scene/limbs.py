@@ -42,6 +42,7 @@ MOST_SLIDING_M = (0.035, 0.015)  # how far the fit's depth may slide an arm besi
 MOST_TIP_TURN = math.radians(65)
 TIP_BEND_M = (-0.005, 0.04)
 FOOT_STRETCH = (0.75, 1.5)
+BUNCHED = 0.16  # how much wider a raised arm is at its root
 TOES = 1.25  # how much further from the ankle they are than the ball of the foot
 CLUTCH_M, BULK_M = (0.4, 0.46), 0.013  # the largest one's diagonal; the thickness of no strap
 GRIP_M = 0.085  # from the wrist to the middle of a fist
@@ -160,6 +161,8 @@ def placed_ribbon(
         scale = scale * (
             1 + (new - old) * unit / (ribbon.across_whole[:, -2] - ribbon.across_whole[:, 1])
         )
+    pull = torch.zeros(()) if shoulder is None else pulls(motion)[ARM_JOINTS.index(ribbon.chain)]
+    scale = scale * (1 + BUNCHED * pull.clamp_min(0) * ramp(along_m, 0.2, 0.04))
     scale = scale[:, None] * (-1 if motion.facing < 0 else 1)
 
     turn, share = swing_of(limb, bearing, motion, sheets[0]), torch.zeros(1)
@@ -171,7 +174,6 @@ def placed_ribbon(
 
     slid_to_m, flesh = along_m, _flesh_shift(ribbon, bearing, motion)[:, None]
     if shoulder is not None and shoulder.sleeved:
-        pull = pulls(motion)[ARM_JOINTS.index(ribbon.chain)]
         slid_to_m = along_m - sleeve_slide_m(pull, along_m, float(ribbon.lengths_m[0]))
 
     def laid(across: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ RAISED = (-0.55, 0.6)  # the upward part of an upper arm's direction, over which
 HEM_M, SLEEVE_M = 0.055, 0.04  # how far each rides
 TUCKED_M = (-0.08, -0.02)  # a top that ends this far above the hip joints may be tucked in
 LOWEST_M, FADE_M = 0.12, 0.25  # below the hip joints: where the pull ends, and over what it fades
+SHRUG_M = 0.022
 CUFF_M = 0.16  # along the arm, where a sleeve slides most
 
 
@@ -31,6 +32,26 @@ def pulls(motion: Motion) -> Tensor:
 def sleeve_slide_m(pull: Tensor, along_m: Tensor, upper_m: float) -> Tensor:
     """For each row of an arm."""
     return SLEEVE_M * pull * ramp(along_m, 0, CUFF_M) * ramp(along_m, upper_m + 0.05, CUFF_M)
+
+
+def shrugged(sheet: Sheet, motion: Motion) -> Sheet:
+    """The shoulder of a raised arm comes in toward the neck."""
+    layers, cells = motion.avatar.texture.layers, sheet.cells
+    lattice = layers.form.lattice
+    for shoulder, pull in zip(layers.shoulders, pulls(motion), strict=True):
+        offsets_m = (lattice.places - shoulder.pivot) / shoulder.unit
+        share = ramp(offsets_m @ shoulder.outward, -0.1, 0) * ramp(
+            offsets_m @ shoulder.down, 0.2, 0
+        )
+        share *= ramp(offsets_m @ shoulder.down, -0.14, -0.07) * (
+            1 - layers.form.weights[..., Joint.HEAD]
+        )
+        ends = lattice.follow(
+            sheet.cells,
+            shoulder.pivot + torch.tensor([[0], [-0.05]]) * shoulder.unit * shoulder.outward,
+        )
+        cells = cells + SHRUG_M / 0.05 * ramp(pull, 0.3, 1) * share[..., None] * ends.diff(dim=0)[0]
+    return Sheet(cells, sheet.depth)
 
 
 def ridden_up(sheet: Sheet, motion: Motion) -> Sheet:

@@ -9,8 +9,7 @@ from torch import Tensor
 from torch.nn.functional import max_pool2d, normalize
 
 from ..body.skeleton import ANKLES, KNUCKLES, LEG_JOINTS, Joint
-from ..core.pixels import blur, look_up, ramp
-from ..perception.items import Item
+from ..core.pixels import blur, local_mean, look_up, ramp
 from ..texture.avatar import Avatar
 from ..texture.extremities import BENEATH, Extremity
 from ..texture.form import STEP_M, Nodes
@@ -33,11 +32,12 @@ from .limbs import (
 )
 from .motion import Motion, Sheet, moved_sheet, trunk_surface
 from .placed import PARTED_M, Join, Placed
-from .riding import ridden_up
+from .riding import ridden_up, shrugged
 from .shoes import shod
 
 STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
-SEAM_M = (-0.01, 0.05)  # along an arm, where it comes out from behind the trunk's shoulder
+ALIKE = (0.3, 0.15)  # colours from which a shoulder is of its sleeve's cloth
+SEAM_M = (-0.02, 0.04)  # along an arm, where it comes out from behind the trunk's shoulder
 BEHIND_M = 0.07  # a limb this much further from the lens than the spine is behind the trunk
 NEIGHBOUR_M, JOIN_M = 0.05, 0.04
 
@@ -61,6 +61,7 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
     motion, layers = Motion.of(avatar, apart), avatar.texture.layers
     form, unit = layers.form, layers.cutout.cells_per_m
     plain = moved_sheet(motion, form)
+    plain = plain if motion.far else shrugged(plain, motion)
     bearings = [bearing_of(arm, Joint.SPINE3, motion, plain) for arm in layers.arms]
     leave = any(bearing.reposed for bearing in bearings)
     sheet = plain if motion.far else _with_shoulders(layers, bearings, motion, plain)
@@ -172,18 +173,17 @@ def _with_shoulders(layers: Layers, bearings: list[Bearing], motion: Motion, pla
 
 def _giving_way(layers: Layers, bearings: list[Bearing]) -> Tensor:
     """On the lattice, what to add to the trunk's order: its share of an arm fades into that arm."""
-    places = layers.form.lattice.places
-    piece, more = look_up(layers.pieces.piece, places), torch.zeros(places.shape[:2])
-    skin = look_up(layers.pieces.items, places) == Item.SKIN
-    for arm, shoulder, bearing in zip(ARM_PIECES, layers.shoulders, bearings, strict=True):
+    lattice = layers.form.lattice
+    trunk, more = look_up(layers.trunk.whole, lattice.texels), torch.zeros(lattice.size[::-1])
+    trunk = local_mean(trunk[..., :3], trunk[..., 3], 0.7)
+    for side, (shoulder, bearing) in enumerate(zip(layers.shoulders, bearings, strict=True)):
         if bearing.reposed:
             way = normalize(bearing.joints[1] - bearing.joints[0], dim=0)
-            offsets = (places - shoulder.pivot) / shoulder.unit
-            more += (
-                ramp(offsets @ way, *SEAM_M)
-                * ((piece == arm) | (skin & (not shoulder.sleeved)))
-                * (offsets.norm(dim=-1) < 0.1)
-            )
+            offsets = (lattice.places - shoulder.pivot) / shoulder.unit
+            alike = ramp((trunk - layers.arms[side].whole_ribbon.root_colour).norm(dim=-1), *ALIKE)
+            own = look_up(layers.pieces.piece, lattice.places) == ARM_PIECES[side]
+            share = torch.maximum(alike, own * (offsets @ shoulder.outward > 0))
+            more += ramp(offsets @ way, *SEAM_M) * share * ramp(offsets.norm(dim=-1), 0.12, 0.09)
     return 2 * order.BESIDE_TRUNK * blur(more, 0.9)
 
 

@@ -41,6 +41,7 @@ class Shown:
 @dataclass(frozen=True, eq=False)
 class Flanks:
     opacity: Tensor  # (h, w) of the picture, before it is stretched
+    guessed: Tensor  # (h, w) bool: just inside the stretches of its outline that are hidden
     edges: Tensor  # (2, h) its left and its right
     stretch: Tensor  # (2, h) how many texels further out each of those belongs
 
@@ -68,7 +69,11 @@ def flanks_of(shown: Shown, armpit_row: float) -> Flanks:
         below, 0, 0.08
     )
     edges = _OUTWARD * torch.stack([bridged(one, used) for one in curves - stretch])
-    return Flanks(_within(curves - stretch, free, used, shown), edges, stretch)
+    depths = _OUTWARD[..., None] * (edges[..., None] - torch.arange(cloth.shape[1]) - 0.5)
+    guessed = (
+        (depths > -1) & (depths < 0.02 * unit) & (~free & used & (below > 0))[..., None]
+    ).any(0)
+    return Flanks(_within(curves - stretch, free, used, shown), guessed, edges, stretch)
 
 
 def legs_apart(shown: Shown, middle: Tensor) -> Tensor:
@@ -95,7 +100,7 @@ def _edges(shown: Shown, tucks: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]
     seen, body = torch.where(present, _OUTWARD * edges, -1e4), _OUTWARD * body
     covered = beyond(cover, edges, range(round(0.004 * unit) + 2)).any(2)
     free = ~covered & present
-    near = round(0.012 * unit)  # a finger tip's shadow and rim reach further than it does
+    near = round(0.022 * unit)  # a finger tip's shadow and rim reach further than it does
     free &= max_pool1d((~free & present).float(), 2 * near + 1, 1, near) == 0
     # A leg that a bag hides whole leaves the other leg's edge as the row's outermost.
     free &= (body - seen < 0.05 * unit) | ~inhabited

@@ -24,7 +24,7 @@ from ..core.pixels import (
 )
 from ..core.raster import rasterise
 from ..fitting.body import Body
-from ..perception.items import Item, among, trait
+from ..perception.items import Item, Stretch, among, trait
 from ..perception.parser import distance_to_bones
 from ..perception.snapping import extended
 from ..perception.straps import thick
@@ -130,12 +130,14 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
     forearms = among(piece, ARM_PIECES) & (
         distance_to_bones(chart.places, lower).amin(0) < 0.065 * unit
     )
+    hands = among(piece, ARM_PIECES) & (chart.take(pieces.stretches) > Stretch.FOREARM)
     view = TrunkView(
         chart,
         items,
         ~taken,
         chart.take(pieces.unsure) | (among(piece, ARM_PIECES) & ~drawn),
         forearms,
+        (hands | among(piece, HELD_PIECES)) & (chart.alpha > 0.5),
         own_hair,
         hidden,
         beneath,

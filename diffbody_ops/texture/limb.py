@@ -47,8 +47,7 @@ MOST_EASE_M = 0.1
 # along what hid it then serves as the shade of its own edge.
 STRETCH = 0.3
 RIM_M, SHADOW_M = 0.003, 0.005  # what is dropped beside a neighbour, and beside what hid the limb
-# The log of how much lighter than its twin a limb is taken to be; at its root it meets the trunk.
-MOST_GAIN, MOST_GAIN_AT_ROOT = 0.12, 0.45
+MOST_GAIN, BELIEVED = 0.6, 0.45  # the log of how much lighter than its twin a limb may be
 REPEAT_M = 0.12  # the longest stretch of a limb that stands in for a hidden one
 SCRAP_M = 0.13  # what runs further along an edge is a stripe or a shade
 HEM_M = 0.015  # this near to a hem, the outline may still be the sleeve's
@@ -122,6 +121,12 @@ class Ribbon:
     hidden: Tensor  # (R,) the share of its width that something hides
     shown: float  # the share of it that the photo shows well
     ends_bare: bool
+
+    @cached_property
+    def root_colour(self) -> Tensor:
+        """(3,) of its first stretch."""
+        texels = self.layer.texels.view(*self.across.shape, 2)[(self.along_m - 0.05).abs() < 0.04]
+        return look_up(self.layer.whole, texels[:, 2:-2])[..., :3].mean((0, 1))
 
 
 def ribbon_rows(lengths_m: Tensor, unit: float) -> Tensor:
@@ -254,10 +259,13 @@ def mirror_ribbon(twin: Ribbon, own: Ribbon, unit: float) -> Ribbon:
         ((one.layer.whole[..., :3] * real).sum(1) / real.sum(1).clamp_min(1) + 0.05).T.log()
         for one, real in ((own, ours), (twin, theirs))
     )
-    most = MOST_GAIN + (MOST_GAIN_AT_ROOT - MOST_GAIN) * ramp(
+    # A sliver of a limb lies in the shade of what hides it, so its tone is only half believed.
+    trust = BELIEVED + (1 - BELIEVED) * ramp(
         torch.arange(rows.shape[1]) / unit + START_M, 0.15, 0.05
     )
-    gain = smoothed((ours - theirs).mean(0).expand(3, -1).clamp(-most, most) * rows, 0.07 * unit)
+    grey = (ours - theirs).mean(0).clamp(-MOST_GAIN, MOST_GAIN)
+    tint = (ours - theirs - (ours - theirs).mean(0)).clamp(-0.5 * grey.abs(), 0.5 * grey.abs())
+    gain = smoothed((grey + tint) * trust * rows, 0.07 * unit)
     gain = (gain / (smoothed(rows, 0.07 * unit) + 0.002)).exp().T[:, None]
     picture = (twin.layer.whole * pad(gain, (0, 1), value=1)).clamp_(max=1)
     layer = Layer(

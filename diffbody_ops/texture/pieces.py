@@ -11,10 +11,20 @@ from torch.nn.functional import normalize
 
 from ..body.skeleton import ARM_JOINTS, Joint
 from ..core.box import Box
-from ..core.pixels import centres, distance_to, grow, joined_to, look_up, pieces, unlike
+from ..core.pixels import (
+    centres,
+    distance_to,
+    grow,
+    joined_to,
+    look_up,
+    pieces,
+    polygon,
+    ramp,
+    unlike,
+)
 from ..fitting.body import Body
 from ..perception.hand_outline import outline_hand
-from ..perception.items import GARMENTS, Item, Limb, among, trait
+from ..perception.items import GARMENTS, Item, Limb, Stretch, among, trait
 from ..perception.keypoints import ARMS
 from ..perception.recut import recut
 from ..perception.snapping import extended, snapped
@@ -30,6 +40,7 @@ SKIN_HUE = 0.06  # how far the hues of one hand differ
 LEAST_HAND_M2, STRAY_FINGER_M = 0.003, 0.035
 SCRAP_M2, HEMMED_IN = 0.006, 0.4  # the second is a share of its outline
 CUT_M = 0.04  # where the frame cuts off less, that is a tuft of hair or a toe
+CLASPED = 0.4  # the share of a thing's votes that a hand gains by lying on it
 RIDES_M = 0.11
 STRAPPED_M = (0.14, 0.4)  # a thing that starts this far below the neck, and is this tall, is worn
 
@@ -102,8 +113,12 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     else:
         carried = person & (cutout.grid.take(held) > 0.5)
     piece[carried & ~thick(carried, unit)] = Piece.HAIR
-    for thing in pieces(grow(carried, 0.01 * unit)) if carried.any() else ():
-        holder = _holder(thing & carried, limbs, arms, neck, unit)
+    joined = grow(carried, 0.01 * unit) | (
+        grow(carried, 0.05 * unit) & among(piece, ARM_PIECES) & person
+    )
+    hands = piece * (person & among(piece, ARM_PIECES) & (stretches > Stretch.FOREARM))
+    for thing in pieces(joined) if carried.any() else ():
+        holder = _holder(thing & carried, limbs, hands, arms, neck, unit)
         if held is not None:
             holder = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
         if holder is not None:
@@ -193,11 +208,16 @@ def _gather_scraps(piece: Tensor, items: Tensor, person: Tensor, unit: float) ->
             near[own] = int(shares.argmax())
 
 
-def _holder(thing: Tensor, limbs: Tensor, arms: Tensor, neck: Tensor, unit: float) -> int | None:
+def _holder(
+    thing: Tensor, limbs: Tensor, hands: Tensor, arms: Tensor, neck: Tensor, unit: float
+) -> int | None:
     """The side of the arm that carries a bool thing. None if it hangs on the shoulder."""
     bulk, box = thick(thing, unit), Box.of_mask(thing)
     bulk = bulk if bulk.any() else thing
     votes = torch.bincount(limbs[bulk], minlength=len(Limb))[list(ARM_PIECES)]
+    hull = polygon(bulk.nonzero().flip(1), Box.of_image(bulk).size)
+    on_it_m2 = torch.bincount(hands[hull], minlength=len(Limb))[list(ARM_PIECES)] / unit**2
+    votes = votes + CLASPED * bulk.sum() * ramp(on_it_m2, 0, LEAST_HAND_M2)
     _, elbow, wrist, tip = arms[int(votes.argmax())]
     grip_row, hangs = wrist.lerp(tip, 0.5)[1], tip[1] > elbow[1] + 0.2 * unit
     # A bag that rides higher than a hanging hand, on a strap or under the arm, is not in it.

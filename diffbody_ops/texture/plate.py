@@ -26,7 +26,8 @@ from ..core.pixels import (
     spread,
 )
 from ..fitting.body import Body
-from ..perception.items import Item
+from ..fitting.surface import ARMS
+from ..perception.items import Item, among
 from ..perception.parser import distance_to_bones
 from ..perception.straps import thick
 from .fill import fill
@@ -38,6 +39,7 @@ RING_M, HAIR_RING_M, FEATHER_M = 0.008, 0.014, 0.012
 HAND_RING_M = 0.03  # the outline is least sure of fingers, handles and tassels
 BUSY = (0.012, 0.04)  # the contrast of a plain scene, and of a busy one
 LOOSE_CONTRAST, LOOSE_M, LOOSE_M2 = 0.22, 0.35, 0.01  # of a strap: its least, longest and largest
+SLIT_M = 0.025
 AURA_M = 0.02  # this near, the background is tinged by the person, and is not copied
 SHADOW_M = (0.42, 0.14)  # half the width and the height of the ground that a foot may shade
 FEET = ([Joint.LEFT_ANKLE, Joint.LEFT_FOOT], [Joint.RIGHT_ANKLE, Joint.RIGHT_FOOT])
@@ -87,6 +89,12 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
     wide = hole | grow((skin & near) | (carried & ~thick(carried, unit)), HAND_RING_M * unit)
     wide |= grow(carried, HAIR_RING_M * unit)
     wide |= grow(_loose_ends(photo, person, carried, unit), RING_M * unit)
+    # A slit beside an arm is in its shade, and so is a plain wall just behind it.
+    arms = (
+        grid.take_from(outline.grid, (among(outline.limbs, ARMS) & outline.person).float(), 0) > 0.5
+    )
+    wide |= grow(grow(person, SLIT_M * unit), -SLIT_M * unit) & grow(arms, 2 * SLIT_M * unit)
+    wide |= distance_to(arms) < SLIT_M * unit * calm
     others = grid.take_from(outline.grid, outline.others.float(), 0) > 0.5
     feather = (FEATHER_M * unit * calm).clamp_min(2)
     soft, swept = (ramp(distance_to(one) / feather, 1, 0) for one in (hole, wide))

@@ -35,6 +35,7 @@ BAG_REACH_M = 0.14
 CHINK_M = 0.02
 SLIVER_M = 0.008  # half the width of what is a rim of an arm, and no part of the trunk
 SHADOW_M = 0.035  # how far beside what lay on it the trunk is lightened
+MARKS_M, DEEP_SHADE = 0.03, 0.8  # what is this near and this dark cannot be lightened
 MOST_LIGHTENING = 1.5
 
 
@@ -47,6 +48,7 @@ class TrunkView:
     own: Tensor  # all that no other layer draws
     unsure: Tensor  # the part of that which may belong to a hand
     forearms: Tensor  # with the hands
+    hands: Tensor  # with what they hold
     hair: Tensor
     hidden: Tensor  # where someone else stands in front
     beneath: Tensor  # arms that pass behind the trunk
@@ -81,7 +83,7 @@ def trunk_pictures(
     opacity = torch.where(head, skull, flanks.opacity * _leg_gap(view, shown))
     # Between fingers the matte takes cloth for background.
     chinks = (chart.alpha < 0.95) & grow(cover & ~view.hair, CHINK_M * unit) & ~head
-    chinks &= grow(opacity > 0.5, -0.008 * unit) & view.bare
+    chinks &= (grow(opacity > 0.5, -0.008 * unit) & view.bare) | flanks.guessed
     filled, cover = filled.masked_fill(chinks, 1), cover | chinks
     opacity = opacity * filled
     opacity = torch.maximum(
@@ -108,6 +110,7 @@ def trunk_pictures(
         box = (Box.of_mask(own_item & (apart < 2 * ODD_RIM_M * unit))).slices
         odd = own_item[box] & ~usual_pixels(chart.colour[box], own_item[box], unit)
         known[box] &= ~odd | joined_to(odd, apart[box] > ODD_RIM_M * unit) | (item not in GARMENTS)
+    known &= ~_marks_of_hands(view, known, apart)
     sources = known & (chart.alpha > 0.9) & (joints < 0)
     items = _items_behind(
         view,
@@ -123,9 +126,7 @@ def trunk_pictures(
     bared = cover & ~shared & ~view.hair & (opacity > 0.5)  # the shade along an edge may stay
     light = _unshadowing(chart.colour, sources, items, distance_to(bared) / unit, unit)
     colour = (chart.colour * light[..., None]).clamp_(max=1)
-    wanted = (
-        (opacity > 0.01) & grow(cover | (person & ~cloth & ~bags), ODD_RIM_M * unit + 3) & ~kept
-    )
+    wanted = (opacity > 0.01) & grow(cover | (person & ~cloth & ~bags), MARKS_M * unit + 3) & ~kept
     alike = sources | (kept & (view.items == items) & (chart.alpha > 0.9))
     made = completed(colour, alike, items, wanted, unit)
     real = torch.maximum(ramp(distance_to(wanted & ~alike), 0, 2.5), kept.float())
@@ -138,6 +139,25 @@ def trunk_pictures(
         light,
     )
     return torch.cat([colour, opacity[..., None]], -1), seen, items, flanks
+
+
+def _marks_of_hands(view: TrunkView, known: Tensor, apart: Tensor) -> Tensor:
+    """Bool: the deep shadow beside a hand or what it holds, and all the skin next to it."""
+    unit, light = view.unit, view.chart.colour.mean(-1, keepdim=True) + 0.04
+    near, marks = known & grow(view.hands, MARKS_M * unit), torch.zeros_like(known)
+    for item in view.items[near].unique().tolist():
+        own = known & (view.items == item)
+        box = (Box.of_mask(own & near).grown(round(0.06 * unit)) & Box.of_image(own)).slices
+        here = local_mean(light[box], own[box].float(), 0.003 * unit)[..., 0]
+        there = local_mean(light[box], (own & ~near)[box].float(), 0.025 * unit)[..., 0]
+        dark = own[box] & (here < DEEP_SHADE * there)
+        marks[box] |= (
+            dark & ~joined_to(dark, ~near[box]) & joined_to(dark, apart[box] < 0.012 * unit)
+        )
+    on_skin = (view.items == Item.SKIN) & grow(view.hands, 0.6 * MARKS_M * unit)
+    return near & (
+        grow(marks, 0.004 * unit) | (on_skin & (torch.arange(len(near))[:, None] > view.neck_row))
+    )
 
 
 def _region(shoulder: Shoulder, chart: Chart) -> Tensor:
