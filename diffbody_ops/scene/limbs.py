@@ -361,7 +361,7 @@ def placed_thing(
     in_hand = ramp(size_m, *CLUTCH_M[::-1]) * ramp(handles_m, 0.09, 0.05)
     if bearing.reposed and (apart_m.min() > 0.03 or limb.tip is not limb.seen_tip):
         top = solid[solid[:, 1] < solid[:, 1].min() + 0.035 * unit].mean(0)
-        grip = top.lerp(bulk[(bulk - grip).norm(dim=1).argmin()].lerp(bulk.mean(0), 0.25), in_hand)
+        grip = top.lerp(bulk[(bulk - grip).norm(dim=1).argmin()].lerp(bulk.mean(0), 0.45), in_hand)
     offsets = (places - grip) * torch.tensor([-1 if motion.facing < 0 else 1, 1])
     along = ((grip if in_hand > 0 else solid.mean(0)) - elbow) @ (wrist - elbow)
     along = (along / (wrist - elbow).square().sum().clamp_min(1)).clamp(0, 1)

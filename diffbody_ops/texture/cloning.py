@@ -63,7 +63,14 @@ def cloned(colour: Tensor, hole: Tensor, known: Tensor, usable: Tensor, unit: fl
         pasted = _paste(own, piece, rim & hole[box.slices], rim, source, place, unit)
         done[box.slices] |= pasted
         left[box.slices] &= ~(pasted if pasted.sum() > 0.08 * piece.sum() else piece)
-    return result.clamp_(0, 1)
+    result = torch.where(done[..., None], result, spread(result, done.float()))
+    # Each piece has only its own rim's light. Together they take that of the cloth further off.
+    reach = SHADING_M * unit * (1 + float(sources[0].usual / BOLD) ** 2)
+    tone = torch.where(usable[..., None], colour, spread(colour, usable.float()))
+    weight = (hole | usable).float()
+    wanted, ours = (local_mean(one + 0.05, weight, reach) for one in (tone, result))
+    inward = ramp(distance_to(known), 0, 1.5 * RIM_M * unit)[..., None]
+    return ((result + 0.05) * (wanted / ours.clamp_min(0.01)) ** inward - 0.05).clamp_(0, 1)
 
 
 def _looks(colour: Tensor, share: Tensor, cells_per_m: float) -> tuple[Tensor, Tensor]:
@@ -112,8 +119,8 @@ def _best(
         overlap, cover = slid(source.share, around), slid(source.share, inner)
         apart = slid(source.seen, torch.cat([-2 * wanted, around[..., None]], -1))
         apart += slid(source.share, wanted.square().sum(-1))
-        # Where a piece does not reach the rim, it is taken to fit as any other would.
-        cost = (apart + 2.5 * scale * (count - overlap)) / count
+        cost = apart / overlap.clamp_min(0.05 * count) + 1.5 * scale * (1 - overlap / count)
+        cost += (cover < 0.6 * cover.max()) + 0.1 * (overlap < 0.15 * around.sum())
         cost += CONTRAST_COST * (slid(source.contrast, inner) / cover.clamp_min(1) - usual) ** 2
         cost += SALIENCE_COST * slid(source.salience, inner) / cover.clamp_min(1)
         rows = (torch.arange(len(cost)) - pad_y) / grid.scale - box.y

@@ -76,7 +76,7 @@ def arms_of(
         )
         # A hand on an arm that is mostly hidden is likely to be cut short too.
         own = own and (ribbon is ribbons[side] or (holds[side] and tip.area_m2 > HAND_M2))
-        if not own and whole[1 - side] and not any(holds):
+        if not own and whole[1 - side] and not any(holds) and _is_open(1 - side, cutout, pieces):
             theirs = _wrist_colour(twin)
             gain = torch.ones(3) if tone is None or theirs is None else tone / theirs
             gain = gain.clamp(0.6, 1.6) if ribbon is ribbons[side] else torch.ones(3)
@@ -182,6 +182,12 @@ def _is_whole(tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, h
     fingers = look_up(grow(arm, 0.012 * unit), cutout.grid.to_cells(marks[5:, :2]))
     hidden = (marks[:, 2] > 0).sum() > 12 and fingers.float().mean() < 0.7
     return not hidden and area_m2 > max(HAND_M2, NARROWEST_HAND_M * tip.length_m)
+
+
+def _is_open(side: int, cutout: Cutout, pieces: Pieces) -> bool:
+    """A fist may hide a phone, which its mirror image must not have too."""
+    own = pieces.stretches[(pieces.piece == ARM_PIECES[side]) & (cutout.alpha > 0.5)]
+    return bool((own == Stretch.OPEN_HAND).sum() > 0.5 * (own == Stretch.FIST).sum())
 
 
 def _lit(colours: Tensor) -> Tensor:

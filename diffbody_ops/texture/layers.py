@@ -40,7 +40,7 @@ from .tips import tip_layer
 from .trunk import TrunkView, trunk_pictures
 
 # Depths inside the trunk's outline.
-ON_TRUNK_M, TOUCHING_M, BESIDE_M = 0.02, (-0.07, -0.03), (-0.13, -0.08)
+ON_TRUNK_M, TOUCHING_M, BESIDE_M = 0.02, (-0.07, -0.03), (-0.28, -0.12)
 THING_M = 0.006
 CROTCH_M = (0.085, 0.15)  # below the hip joints, the trunk gives way to the legs between these
 
@@ -276,7 +276,7 @@ def _held(cutout: Cutout, pieces: Pieces, side: int) -> Layer | None:
     own, piece = chart.take(own), chart.take(pieces.piece)
     body = thick(own & (chart.alpha > 0.5), unit)
     hull = polygon(centres((width, height))[body], (width, height)) & grow(body, 0.09 * unit)
-    behind = (hull | grow(grow(own, 0.03 * unit), -0.03 * unit)) & among(piece, ARM_PIECES)
+    behind = (hull | grow(grow(own, 0.012 * unit), -0.012 * unit)) & among(piece, ARM_PIECES)
     behind &= chart.alpha > 0.5
     others = (chart.alpha > 0.5) & ~own & ~behind
     opacity = chart.alpha * smooth_outline(grow(own | behind, 2) & ~others, 0.002 * unit)

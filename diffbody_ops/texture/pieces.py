@@ -18,8 +18,6 @@ from ..core.pixels import (
     joined_to,
     look_up,
     pieces,
-    polygon,
-    ramp,
     unlike,
 )
 from ..fitting.body import Body
@@ -31,18 +29,16 @@ from ..perception.snapping import extended, snapped
 from ..perception.straps import thick
 from .arm_regions import mended
 from .cutout import Cutout
+from .holding import Carrier, things_of
 
 DOUBT_CELLS = 3.5  # how far the parser's borders may be off, in its own cells
 RECUT_M, NEARBY_M = 0.028, 0.028  # an arm's border, by the colours that are this near
 BAG_RECUT_M, SAME_COLOUR = 0.05, 0.1
-HAND_M = 0.17
+HAND_M, SPECK_M = 0.17, 0.06
 SKIN_HUE = 0.06  # how far the hues of one hand differ
 LEAST_HAND_M2, STRAY_FINGER_M = 0.003, 0.035
 SCRAP_M2, HEMMED_IN = 0.006, 0.4  # the second is a share of its outline
 CUT_M = 0.04  # where the frame cuts off less, that is a tuft of hair or a toe
-CLASPED = 0.4  # the share of a thing's votes that a hand gains by lying on it
-RIDES_M = 0.11
-STRAPPED_M = (0.14, 0.4)  # a thing that starts this far below the neck, and is this tall, is worn
 
 
 class Piece(IntEnum):
@@ -71,7 +67,7 @@ class Pieces:
     limbs: Tensor
     stretches: Tensor
     piece: Tensor
-    unsure: Tensor  # bool: what was first taken for a hand, and may be a piece of one
+    unsure: Tensor  # bool: what may be a piece of a hand, or of what it holds
     arms: Tensor  # (2, 4, 2) each shoulder, elbow, wrist and finger tip, in cells
 
 
@@ -113,19 +109,20 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     else:
         carried = person & (cutout.grid.take(held) > 0.5)
     piece[carried & ~thick(carried, unit)] = Piece.HAIR
-    joined = grow(carried, 0.01 * unit) | (
-        grow(carried, 0.05 * unit) & among(piece, ARM_PIECES) & person
-    )
     hands = piece * (person & among(piece, ARM_PIECES) & (stretches > Stretch.FOREARM))
-    for thing in pieces(joined) if carried.any() else ():
-        holder = _holder(thing & carried, limbs, hands, arms, neck, unit)
+    near_hands, specks = grow(hands > 0, SPECK_M * unit), torch.zeros_like(person)
+    for thing, holder in things_of(carried, Carrier(limbs, hands, arms, neck, unit)):
         if held is not None:
             holder = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
         if holder is not None:
-            piece[thing & carried] = HELD_PIECES[holder]
+            piece[thing] = HELD_PIECES[holder]
+        elif near_hands[thing].all():  # a watch, say, which must not stay behind
+            specks |= thing
+    items = torch.where(specks, extended(items, person & ~carried & (piece == Piece.CORE)), items)
+    piece[specks] = Piece.CORE
     _gather_scraps(piece, items, person, unit)
     legs, piece = limbs * (limbs >= Limb.LEFT_LEG), extended(piece, person)
-    return Pieces(items, legs, stretches, piece, person & False, arms)
+    return Pieces(items, legs, stretches, piece, specks & (piece == Piece.CORE), arms)
 
 
 def with_fine_hands(body: Body, cutout: Cutout, pieces: Pieces) -> Pieces:
@@ -206,23 +203,3 @@ def _gather_scraps(piece: Tensor, items: Tensor, person: Tensor, unit: float) ->
             shares[[Piece.CORE, Piece.HAIR]] = 0
             shares[list(HELD_PIECES)] *= 3
             near[own] = int(shares.argmax())
-
-
-def _holder(
-    thing: Tensor, limbs: Tensor, hands: Tensor, arms: Tensor, neck: Tensor, unit: float
-) -> int | None:
-    """The side of the arm that carries a bool thing. None if it hangs on the shoulder."""
-    bulk, box = thick(thing, unit), Box.of_mask(thing)
-    bulk = bulk if bulk.any() else thing
-    votes = torch.bincount(limbs[bulk], minlength=len(Limb))[list(ARM_PIECES)]
-    hull = polygon(bulk.nonzero().flip(1), Box.of_image(bulk).size)
-    on_it_m2 = torch.bincount(hands[hull], minlength=len(Limb))[list(ARM_PIECES)] / unit**2
-    votes = votes + CLASPED * bulk.sum() * ramp(on_it_m2, 0, LEAST_HAND_M2)
-    _, elbow, wrist, tip = arms[int(votes.argmax())]
-    grip_row, hangs = wrist.lerp(tip, 0.5)[1], tip[1] > elbow[1] + 0.2 * unit
-    # A bag that rides higher than a hanging hand, on a strap or under the arm, is not in it.
-    rides = hangs and bulk.nonzero()[:, 0].float().mean() < grip_row - RIDES_M * unit
-    strapped = (
-        box.y < neck[1] + STRAPPED_M[0] * unit < wrist[1] and box.height > STRAPPED_M[1] * unit
-    )
-    return None if rides or strapped or votes.sum() < 0.5 * bulk.sum() else int(votes.argmax())

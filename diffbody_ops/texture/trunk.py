@@ -31,7 +31,7 @@ from .layer import Chart, seen_shares, smooth_outline
 from .shoulder import Shoulder
 
 ODD_RIM_M = 0.018  # this near to an arm, an odd colour is a gap, a deep shadow or the arm's
-BAG_REACH_M = 0.14
+BAG_REACH_M = 0.05
 CHINK_M = 0.02
 SLIVER_M = 0.008  # half the width of what is a rim of an arm, and no part of the trunk
 SHADOW_M = 0.035  # how far beside what lay on it the trunk is lightened
@@ -185,14 +185,17 @@ def _leg_gap(view: TrunkView, seen: Shown) -> Tensor:
 
 
 def _whole_bags(bags: Tensor, cover: Tensor, cloth: Tensor, unit: float) -> Tensor:
-    """Behind the arm that lies on it, a worn bag is convex, and reaches to the trunk."""
+    """Behind the arm that lies on it, a worn bag is convex, and reaches a little way further."""
     whole, size = bags.clone(), Box.of_image(bags).size
-    for bag in pieces(grow(bags, 0.08 * unit)) if bags.any() else ():
-        body = thick(bag & bags, unit)
-        rows = body.any(1, keepdim=True)
-        beside = cloth & rows & grow(cover, 2) & grow(body, BAG_REACH_M * unit)
-        hull = polygon(centres(size)[body | beside], size)
-        whole |= cover & hull & grow(body, BAG_REACH_M * unit)
+    for bag in pieces(grow(bags, 0.07 * unit)) if bags.any() else ():
+        points = centres(size)[thick(bag & bags, unit)]
+        if len(points) and cloth.any():
+            inward = (centres(size)[cloth][:, 0].mean() - points[:, 0].mean()).sign()
+            further = points.lerp(points.mean(0), 0.3) + torch.tensor(
+                [inward * BAG_REACH_M * unit, 0]
+            )
+            hull = polygon(torch.cat([points, further]), size)
+            whole |= grow(cover, 0.01 * unit) & (blur(hull.float(), 0.01 * unit) > 0.5)
     return whole
 
 

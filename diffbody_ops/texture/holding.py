@@ -1,0 +1,61 @@
+"""What each carried thing hangs on: an arm, or the shoulder."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..core.box import Box
+from ..core.pixels import grow, pieces, polygon, ramp
+from ..perception.items import Limb
+from ..perception.straps import thick
+
+ARMS = [Limb.LEFT_ARM, Limb.RIGHT_ARM]
+CLASPED, CLASP_M2 = 0.4, 0.0015  # the share of a thing's votes that so much of a hand gains on it
+RIDES_M = 0.11  # a bag that is this far above a hanging hand is on a strap, or under the arm
+STRAPPED_M = (0.14, 0.4)  # a thing that starts this far below the neck, and is this tall, is worn
+ARM_M, PART = 0.09, 0.4  # across an arm, a piece of at most this share of a thing is a part of it
+
+
+@dataclass(frozen=True, eq=False)
+class Carrier:
+    """The person, on a grid of `unit` cells a metre."""
+
+    limbs: Tensor  # the parser's, which for a thing is what it hangs on
+    hands: Tensor  # the `Limb` of each pixel of a hand, and 0 elsewhere
+    arms: Tensor  # (2, 4, 2) each shoulder, elbow, wrist and finger tip
+    neck: Tensor
+    unit: float
+
+
+def things_of(carried: Tensor, carrier: Carrier) -> list[tuple[Tensor, int | None]]:
+    """Each bool thing, and the side of the arm that carries it, if one does."""
+    things: list[tuple[Tensor, int | None]] = []
+    found = [one & carried for one in pieces(grow(carried, 0.01 * carrier.unit))]
+    for thing in sorted(found, key=lambda one: -int(one.sum())):
+        near = grow(thing, ARM_M * carrier.unit)
+        wholes = [
+            side for one, side in things if thing.sum() < PART * one.sum() and (near & one).any()
+        ]
+        things.append((thing, wholes[0] if wholes else _holder(thing, carrier)))
+    return things
+
+
+def _holder(thing: Tensor, carrier: Carrier) -> int | None:
+    unit, box, bulk = carrier.unit, Box.of_mask(thing), thick(thing, carrier.unit)
+    bulk = bulk if bulk.any() else thing
+    places = bulk.nonzero().flip(1)
+    around = grow(polygon(places, Box.of_image(bulk).size) | thing, 0.04 * unit)
+    votes, hands = (
+        torch.bincount(labels, minlength=len(Limb))[ARMS]
+        for labels in (carrier.limbs[bulk], carrier.hands[around])
+    )
+    votes = votes / len(places) + CLASPED * ramp(hands / unit**2, 0, CLASP_M2)
+    _, elbow, wrist, tip = carrier.arms[int(votes.argmax())]
+    hangs, grip = tip[1] > elbow[1] + 0.2 * unit, wrist.lerp(tip, 0.5)
+    rides = hangs and places[:, 1].float().mean() < grip[1] - RIDES_M * unit
+    strapped = box.y < carrier.neck[1] + STRAPPED_M[0] * unit < wrist[1]
+    strapped = strapped and box.height > STRAPPED_M[1] * unit
+    return None if rides or strapped or votes.sum() < 0.5 else int(votes.argmax())
