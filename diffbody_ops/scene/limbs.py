@@ -45,7 +45,6 @@ FOOT_STRETCH = (0.75, 1.5)
 BUNCHED = 0.16  # how much wider a raised arm is at its root
 TOES = 1.25  # how much further from the ankle they are than the ball of the foot
 CLUTCH_M, BULK_M = (0.4, 0.46), 0.013  # the largest one's diagonal; the thickness of no strap
-GRIP_M = 0.085  # from the wrist to the middle of a fist
 
 
 @dataclass(frozen=True, eq=False)
@@ -302,8 +301,7 @@ def placed_tip(
             parted, bearing.slid * slid * ramp(offsets[:, 1] / unit, -0.02, 0.04)
         )
         cells = torch.lerp(on_trunk, cells, parted[:, None])
-    grip_m = GRIP_M if tip is limb.seen_tip else min(GRIP_M, 0.7 * tip.length_m)
-    grip = origin + turned(torch.tensor([0, grip_m * unit]), bend + flip * tip.bend) @ frame
+    grip = tip.fist @ cells if len(cells) else origin
     placed = Placed(
         tip.layer,
         tip.layer.faces,
@@ -346,8 +344,9 @@ def placed_thing(
     """A thing stays upright and whole, and goes where the hand grips it."""
     layers, (_, elbow, wrist) = motion.avatar.texture.layers, limb.ribbon.joints
     unit, places = layers.cutout.cells_per_m, thing.places
-    way = turned(normalize(wrist - elbow, dim=0), torch.tensor(limb.seen_tip.bend))
-    grip, solid = wrist + GRIP_M * unit * way, places[thing.thickness_m > 0]
+    real = limb.seen_tip
+    grip = real.fist @ real.layer.places if len(real.layer.faces) else wrist
+    solid = places[thing.thickness_m > 0]
     solid = solid if len(solid) else places
     apart_m = (solid - grip).norm(dim=1) / unit
     bulk = (
@@ -359,7 +358,9 @@ def placed_thing(
     handles_m = (bulk[:, 1].min() - solid[:, 1].min()) / unit
     # A clutch or a cup turns with the hand. A bag hangs.
     in_hand = ramp(size_m, *CLUTCH_M[::-1]) * ramp(handles_m, 0.09, 0.05)
-    if bearing.reposed and (apart_m.min() > 0.03 or limb.tip is not limb.seen_tip):
+    if bearing.reposed and limb.tip is real and apart_m.min() < 0.06:
+        grip = grip.lerp(solid[apart_m.argmin()], 1 - in_hand)
+    elif bearing.reposed:  # it hung on the forearm, or its hand was hidden
         top = solid[solid[:, 1] < solid[:, 1].min() + 0.035 * unit].mean(0)
         grip = top.lerp(bulk[(bulk - grip).norm(dim=1).argmin()].lerp(bulk.mean(0), 0.45), in_hand)
     offsets = (places - grip) * torch.tensor([-1 if motion.facing < 0 else 1, 1])

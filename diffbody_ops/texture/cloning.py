@@ -17,6 +17,8 @@ from ..core.pixels import Grid, blur, cut, distance_to, grow, local_mean, ramp, 
 
 CELLS_PER_M = 200  # of the search
 PIECE_M, RIM_M, FEATHER_M = 0.075, 0.014, 0.005  # half a piece's side; its overlap; its soft edge
+SHADOW_M = 0.028  # how far what lay on the cloth darkens it
+MOST_TINT = 0.1  # as a log: how far a piece's hue may be changed
 MOST_PIECES = 40
 SHADING_M = 0.02  # broader changes of tone are the light's
 # What a piece pays, in squared colour: for a tone that is off, for each unit of contrast more or
@@ -66,10 +68,11 @@ def cloned(colour: Tensor, hole: Tensor, known: Tensor, usable: Tensor, unit: fl
     result = torch.where(done[..., None], result, spread(result, done.float()))
     # Each piece has only its own rim's light. Together they take that of the cloth further off.
     reach = SHADING_M * unit * (1 + float(sources[0].usual / BOLD) ** 2)
-    tone = torch.where(usable[..., None], colour, spread(colour, usable.float()))
-    weight = (hole | usable).float()
+    afar = usable & ~grow(hole, SHADOW_M * unit)
+    afar = afar if afar.sum() > 0.35 * usable.sum() else usable
+    tone, weight = spread(colour, afar.float()), (hole | afar).float()
     wanted, ours = (local_mean(one + 0.05, weight, reach) for one in (tone, result))
-    inward = ramp(distance_to(known), 0, 1.5 * RIM_M * unit)[..., None]
+    inward = ramp(distance_to(known), 0, SHADOW_M * unit)[..., None]
     return ((result + 0.05) * (wanted / ours.clamp_min(0.01)) ** inward - 0.05).clamp_(0, 1)
 
 
@@ -149,6 +152,9 @@ def _paste(
     else:
         ours, theirs = (one[pasted].mean(0).nan_to_num() + 0.05 for one in (own, copied))
         gain = (ours / theirs).log().expand_as(own)
+    gain = gain.mean(-1, keepdim=True) + (gain - gain.mean(-1, keepdim=True)).clamp(
+        -MOST_TINT, MOST_TINT
+    )
     gain = gain * ramp(source.usual, 5 * BOLD, 2 * BOLD)
     copied = (copied + 0.05) * blur(gain.contiguous(), 0.25 * RIM_M * unit).exp() - 0.05
     share = ramp(distance_to(pasted), FEATHER_M * unit + 1, 0) * (pasted | (soft & usable))

@@ -90,7 +90,14 @@ def arms_of(
             tip = model_hand(
                 body.model, body.shape, HANDS[side], thumb_right, colour, unit, holds[side]
             )
-        arms.append(Extremity(ribbons[side], tapered(ribbon, tip.width_m, unit), seen[side], tip))
+        arms.append(
+            Extremity(
+                ribbons[side],
+                tapered(ribbon, tip.width_m, tip is not seen[side], unit),
+                seen[side],
+                tip,
+            )
+        )
     return arms
 
 

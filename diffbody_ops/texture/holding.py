@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import grow, pieces, polygon, ramp
+from ..core.pixels import distance_to, grow, look_up, pieces, polygon, ramp
 from ..perception.items import Limb
 from ..perception.straps import thick
 
 ARMS = [Limb.LEFT_ARM, Limb.RIGHT_ARM]
 CLASPED, CLASP_M2 = 0.4, 0.0015  # the share of a thing's votes that so much of a hand gains on it
+UNSUPPORTED, REACH_M = 0.7, 0.1  # the same for a thing with only air around it, this near a hand
 RIDES_M = 0.11  # a bag that is this far above a hanging hand is on a strap, or under the arm
 STRAPPED_M = (0.14, 0.4)  # a thing that starts this far below the neck, and is this tall, is worn
 ARM_M, PART = 0.09, 0.4  # across an arm, a piece of at most this share of a thing is a part of it
@@ -23,6 +24,7 @@ ARM_M, PART = 0.09, 0.4  # across an arm, a piece of at most this share of a thi
 class Carrier:
     """The person, on a grid of `unit` cells a metre."""
 
+    person: Tensor
     limbs: Tensor  # the parser's, which for a thing is what it hangs on
     hands: Tensor  # the `Limb` of each pixel of a hand, and 0 elsewhere
     arms: Tensor  # (2, 4, 2) each shoulder, elbow, wrist and finger tip
@@ -53,6 +55,10 @@ def _holder(thing: Tensor, carrier: Carrier) -> int | None:
         for labels in (carrier.limbs[bulk], carrier.hands[around])
     )
     votes = votes / len(places) + CLASPED * ramp(hands / unit**2, 0, CLASP_M2)
+    # What sticks out from the body with no strap to the shoulder would be left in the air.
+    rim = grow(bulk, 2) & ~thing
+    by_hand = look_up(distance_to(thing), carrier.arms[:, 2:].mean(1)) < REACH_M * unit
+    votes += by_hand * UNSUPPORTED * (rim & ~carrier.person).sum() / rim.sum().clamp_min(1)
     _, elbow, wrist, tip = carrier.arms[int(votes.argmax())]
     hangs, grip = tip[1] > elbow[1] + 0.2 * unit, wrist.lerp(tip, 0.5)
     rides = hangs and places[:, 1].float().mean() < grip[1] - RIDES_M * unit

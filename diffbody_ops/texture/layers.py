@@ -20,7 +20,6 @@ from ..core.pixels import (
     polygon,
     ramp,
     sample,
-    spread,
 )
 from ..core.raster import rasterise
 from ..fitting.body import Body
@@ -253,13 +252,23 @@ def _hair(view: TrunkView, piece: Tensor) -> tuple[Tensor, Tensor]:
     """`Layer.whole` and `Layer.seen` of the hair, which carries on behind a hand."""
     chart, unit, own = view.chart, view.unit, piece == Piece.HAIR
     arms = among(piece, (*ARM_PIECES, *HELD_PIECES)) & (chart.alpha > 0.5)
-    behind = arms & grow(grow(view.hair, 0.05 * unit), -0.05 * unit)
+    behind = arms & grow(grow(view.hair, 0.09 * unit), -0.09 * unit)
     opacity = chart.alpha * ramp(blur((own | behind).float(), max(0.002 * unit, 0.8)), 0.2, 0.8)
     colour, real = chart.colour, torch.ones_like(opacity)
     if behind.any():
         known = view.hair & ~grow(behind, 2)
         real = ramp(distance_to(behind), 1, 3)
-        colour = torch.lerp(spread(colour, known.float()), colour, real[..., None])
+        colour = torch.lerp(
+            completed(
+                colour,
+                known & (chart.alpha > 0.9),
+                Item.HAIR * torch.ones_like(piece),
+                grow(behind, 3),
+                unit,
+            ),
+            colour,
+            real[..., None],
+        )
     seen = seen_shares(chart, own & (chart.alpha > 0), real, opacity)
     return torch.cat([colour, opacity[..., None]], -1), seen
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool1d, pad
 
-from ..body.skeleton import PART_OF_JOINT, Joint
+from ..body.skeleton import ARM_JOINTS, PART_OF_JOINT, Joint
 from ..core.box import Box
 from ..core.pixels import (
     blur,
@@ -27,7 +27,7 @@ from ..core.pixels import (
     sample,
     spread,
 )
-from ..perception.items import Item, trait
+from ..perception.items import GARMENTS, Item, among, trait
 from ..perception.parser import distance_to_bones
 from ..perception.snapping import extended
 from .complete import completed, usual_pixels
@@ -51,6 +51,7 @@ MOST_GAIN, BELIEVED = 0.6, 0.45  # the log of how much lighter than its twin a l
 REPEAT_M = 0.12  # the longest stretch of a limb that stands in for a hidden one
 SCRAP_M = 0.13  # what runs further along an edge is a stripe or a shade
 HEM_M = 0.015  # this near to a hem, the outline may still be the sleeve's
+CUFF_M = 0.025  # how much wider than the wrist one is
 FOLD_COSTS = 0.5  # a sleeve that the photo has folded keeps its creases
 OVERLAP_M = (0.025, 0.004)  # before the last joint, where the hand or the foot takes over
 
@@ -66,6 +67,7 @@ class LimbView:
     bare: Tensor  # (h,) the bare limb's width in cells
     chart: Chart
     own: Tensor
+    foreign: Tensor  # the part of that which is the other arm's hand
     items: Tensor  # carried on from `own`
     unit: float
 
@@ -77,7 +79,7 @@ class LimbView:
             region = self.own & (self.items == item)
             odd |= region & ~usual_pixels(self.chart.colour, region, self.unit)
         odd |= self.own & (self.items != _mostly(self.items, self.own, self.unit)[:, None])
-        plain, widths = self.own.clone(), self.own.sum(1)
+        plain, widths = self.own & ~grow(self.foreign, 0.008 * self.unit), self.own.sum(1)
         for scrap in pieces(joined_to(odd, grow(~self.own, 2)), 3):
             rows = scrap.any(1)
             crosses = (scrap.sum(1) > 0.6 * widths).any()  # as a cuff or a hem does
@@ -168,7 +170,21 @@ def view_limb(
     own = joined_to(own, grow(own, -0.006 * unit) & (across.abs() < 0.6 * unit * bare_m[:, None]))
     labels = extended(chart.take(items).T.contiguous(), own.T.contiguous()).T.contiguous()
     labels = _without_trinkets(labels, own)
-    return LimbView(chain, points[:3], lengths_m, along_m, bare_m * unit, chart, own, labels, unit)
+    foreign = _lying_on_sleeve(labels, own, along_m, unit) & (chain in ARM_JOINTS)
+    labels = torch.where(foreign, extended(labels, own & ~foreign), labels)
+    return LimbView(
+        chain, points[:3], lengths_m, along_m, bare_m * unit, chart, own, foreign, labels, unit
+    )
+
+
+def _lying_on_sleeve(items: Tensor, own: Tensor, along_m: Tensor, unit: float) -> Tensor:
+    """Bool: skin above the end of a sleeve, which must be a hand that rests on it."""
+    sleeved = among(_mostly(items, own, unit), GARMENTS) & own.any(1)
+    sleeved = grow(sleeved[None], -HEM_M * unit)[0]
+    above = sleeved.flip(0).cummax(0).values.flip(0) & sleeved.cummax(0).values
+    return (items == Item.SKIN) & (
+        above & (along_m < along_m[sleeved | ~sleeved.any()].max() - 0.03)
+    )[:, None]
 
 
 def _mostly(items: Tensor, own: Tensor, unit: float) -> Tensor:
@@ -288,13 +304,14 @@ def mirror_ribbon(twin: Ribbon, own: Ribbon, unit: float) -> Ribbon:
     )
 
 
-def tapered(ribbon: Ribbon, wrist_m: float, unit: float) -> Ribbon:
-    """A bare limb, narrowed or widened to meet its hand's wrist."""
-    if wrist_m == 0 or not ribbon.ends_bare:
+def tapered(ribbon: Ribbon, wrist_m: float, stands_in: bool, unit: float) -> Ribbon:
+    """A bare limb, fitted to its hand's wrist. So is a cuff, loosely, to a hand that `stands_in`."""
+    if wrist_m == 0 or not (ribbon.ends_bare or stands_in):
         return ribbon
+    wrist_m += 0 if ribbon.ends_bare else CUFF_M
     to_end_m, across = ribbon.lengths_m.sum() - ribbon.along_m, ribbon.across_relaxed
     width = across[(to_end_m - 0.012).abs().argmin(), [1, -2]].diff()
-    gain = (wrist_m * unit / width).clamp(0.6, 1.2) ** ramp(to_end_m, 0.16, 0.02)
+    gain = (wrist_m * unit / width).clamp(0.55, 1.2) ** ramp(to_end_m, 0.16, 0.02)
     middle = across[:, [1, -2]].mean(1, keepdim=True)
     return replace(ribbon, across_relaxed=torch.lerp(middle, across, gain[:, None]))
 

@@ -111,7 +111,7 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     piece[carried & ~thick(carried, unit)] = Piece.HAIR
     hands = piece * (person & among(piece, ARM_PIECES) & (stretches > Stretch.FOREARM))
     near_hands, specks = grow(hands > 0, SPECK_M * unit), torch.zeros_like(person)
-    for thing, holder in things_of(carried, Carrier(limbs, hands, arms, neck, unit)):
+    for thing, holder in things_of(carried, Carrier(person, limbs, hands, arms, neck, unit)):
         if held is not None:
             holder = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
         if holder is not None:

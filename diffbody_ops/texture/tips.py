@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -45,6 +46,14 @@ class Tip:
     area_m2: float  # past the joint
     length_m: float
     cut: bool  # by the frame
+
+    @cached_property
+    def fist(self) -> Tensor:
+        """(N,) the share of each vertex in the place where it holds things."""
+        past = (self.layer.texels - self.joint).norm(dim=1) * (
+            self.layer.texels[:, 1] > self.joint[1]
+        )
+        return normalize(past * self.layer.thickness_m + 1e-9, p=1, dim=0)
 
 
 def tip_size(unit: float) -> tuple[tuple[int, int], Tensor]:

@@ -36,7 +36,7 @@ CHINK_M = 0.02
 SLIVER_M = 0.008  # half the width of what is a rim of an arm, and no part of the trunk
 SHADOW_M = 0.035  # how far beside what lay on it the trunk is lightened
 MARKS_M, DEEP_SHADE = 0.03, 0.8  # what is this near and this dark cannot be lightened
-MOST_LIGHTENING = 1.5
+MOST_LIGHTENING = 1.8
 
 
 @dataclass(frozen=True, eq=False)
