@@ -380,12 +380,11 @@ def placed_thing(
         .clamp(max=bearing.slid)
         .expand(len(cells))
     )
-    raised = bearing.joints[2, 1] < bearing.joints[1, 1]  # then it hangs in front of the forearm
     first = replace(hand.placed, layer=thing, faces=thing.faces, parted=parted)
     return replace(
         first,
         cells=torch.lerp(on_trunk, cells, parted[:, None]),
         depth=bearing.depths[2].expand(len(cells)),
-        order=0 * parted + (-2 if bearing.reposed and raised and in_hand < 0.5 else 1),
+        order=0 * parted + 1,
         tucked=1 - parted,
     )

@@ -16,6 +16,7 @@ from ..core.pixels import (
     depth_in,
     distance_to,
     grow,
+    joined_to,
     look_up,
     polygon,
     ramp,
@@ -130,6 +131,7 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
         distance_to_bones(chart.places, lower).amin(0) < 0.065 * unit
     )
     hands = among(piece, ARM_PIECES) & (chart.take(pieces.stretches) > Stretch.FOREARM)
+    hands |= forearms & (depth_in(chart.alpha > 0.5) > 0.09 * unit)  # as crossed arms are
     view = TrunkView(
         chart,
         items,
@@ -278,6 +280,10 @@ def _held(cutout: Cutout, pieces: Pieces, side: int) -> Layer | None:
     unit, own = cutout.cells_per_m, (pieces.piece == HELD_PIECES[side]) & (cutout.alpha > 0.05)
     if not (own & (cutout.alpha > 0.5)).any():
         return None
+    own &= (
+        joined_to(grow(own, 0.004 * unit), grow(own, -0.008 * unit))
+        | ~grow(own, -0.008 * unit).any()
+    )
     corners = centres(cutout.grid.size)[own].aminmax(dim=0)
     low, high = corners.min.floor() - 6, corners.max.ceil() + 6
     width, height = (high - low).long().tolist()

@@ -305,7 +305,7 @@ def mirror_ribbon(twin: Ribbon, own: Ribbon, unit: float) -> Ribbon:
 
 
 def tapered(ribbon: Ribbon, wrist_m: float, stands_in: bool, unit: float) -> Ribbon:
-    """A bare limb, fitted to its hand's wrist. So is a cuff, loosely, to a hand that `stands_in`."""
+    """Fits a bare limb to its hand's wrist, and a cuff loosely to a hand that `stands_in`."""
     if wrist_m == 0 or not (ribbon.ends_bare or stands_in):
         return ribbon
     wrist_m += 0 if ribbon.ends_bare else CUFF_M

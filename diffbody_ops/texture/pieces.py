@@ -37,7 +37,7 @@ BAG_RECUT_M, SAME_COLOUR = 0.05, 0.1
 HAND_M, SPECK_M = 0.17, 0.06
 SKIN_HUE = 0.06  # how far the hues of one hand differ
 LEAST_HAND_M2, STRAY_FINGER_M = 0.003, 0.035
-SCRAP_M2, HEMMED_IN = 0.006, 0.4  # the second is a share of its outline
+SCRAP_M2, HEMMED_IN = 0.006, 0.3  # the second is a share of its outline
 CUT_M = 0.04  # where the frame cuts off less, that is a tuft of hair or a toe
 
 
