@@ -30,6 +30,14 @@ SURVEY = {
     "women": (-1.0, 163.0, 68.0, (9.1, 7.3, 6.9, 5.1)),
     "men": (1.0, 176.0, 85.0, (8.0, 6.2, 5.3, 4.1)),
 }
+# ANSUR II: the gauge and the axis of each measure, and its power of weight in women and in men.
+POWERS = {
+    "waist width": ("waist_cm", 0, (0.64, 0.62)),
+    "waist depth": ("waist_cm", 2, (0.88, 0.85)),
+    "hip width": ("hips_cm", 0, (0.41, 0.36)),
+    "chest width": ("chest_cm", 0, (0.32, 0.27)),
+    "chest depth": ("chest_cm", 2, (0.65, 0.61)),
+}
 
 
 def _loops(mesh: trimesh.Trimesh, normal: np.ndarray, origin: np.ndarray) -> list[np.ndarray]:
@@ -93,6 +101,29 @@ def _worst(errors: Iterable[list[float]]) -> list[float]:
     return [round(float(max(column)), 3) for column in zip(*errors, strict=True)]
 
 
+def extent_m(model: BodyModel, shape: Tensor, gauge: str, axis: int) -> float:
+    """Of the trunk's section at the level of a tape."""
+    tape = gauges(model)[gauge]
+    assert isinstance(tape, Tape)
+    mesh = trimesh.Trimesh(model.surface.at(shape), model.faces, process=False)
+    loops = _loops(mesh, tape.normal.numpy(), tape.centre.at(shape)[0].numpy())
+    return max(float(np.ptp(loop[:, axis])) for loop in loops)
+
+
+def powers(model: BodyModel, group: str) -> dict[str, float]:
+    """From 10 kg under the survey's mean weight to 10 kg over it."""
+    maleness, height_cm, weight_kg, _ = SURVEY[group]
+    light, heavy = (
+        solve_shape(model, maleness * control(model, "sex"), edit)
+        for edit in (ShapeEdit(height_cm=height_cm, weight_kg=weight_kg + k) for k in (-10, 10))
+    )
+    return {
+        name: np.log(extent_m(model, heavy, gauge, axis) / extent_m(model, light, gauge, axis))
+        / np.log((weight_kg + 10) / (weight_kg - 10))
+        for name, (gauge, axis, _) in POWERS.items()
+    }
+
+
 def main() -> None:
     model = load_anny()
     shapes, bmis = people(model, 10), (15, 20, 25, 30, 40, 50)
@@ -108,6 +139,9 @@ def main() -> None:
         print(f"{name} by 5 cm, worst cm and share that leaks:", _worst(errors))
     for group, (*_, survey) in SURVEY.items():
         print(group, GIRTHS[:4], "per 10 kg:", np.round(slopes(model, group), 1), "survey:", survey)
+    for index, group in enumerate(SURVEY):
+        for name, power in powers(model, group).items():
+            print(f"{group}, power of the {name}: {power:.2f}, survey: {POWERS[name][2][index]}")
     for edit in ShapeEdit(add_kg=20), ShapeEdit(add_kg=20, add_cm=5, add_waist_cm=-6, add_arm_cm=2):
         began = time.process_time()
         for shape in shapes:

@@ -1,5 +1,7 @@
 """What a change of weight does besides moving the outline."""
 
+import weakref
+
 import pytest
 import torch
 
@@ -14,6 +16,7 @@ from diffbody_ops.fitting.fit import fit_body
 from diffbody_ops.rendering.render import render
 from diffbody_ops.rendering.shading import painted
 from diffbody_ops.scene.flesh import face_marks, fuller_face_px
+from diffbody_ops.scene.reshape import warped_nodes
 from diffbody_ops.texture.project import project_texture
 
 
@@ -71,3 +74,12 @@ def test_a_taller_person_stays_behind_the_bars_of_a_letterbox(avatar, photo, mod
     result = render(taller)
     assert torch.equal(result.image[:40], boxed[:40])
     assert result.person_mask[41].sum() > 10
+
+
+def test_what_is_remembered_of_an_edit_is_shared_and_goes_with_it(avatar):
+    heavy = shaped(avatar, add_kg=10)
+    assert warped_nodes(heavy) is warped_nodes(heavy)
+    render(heavy)
+    motion = weakref.ref(warped_nodes(heavy)[1])
+    del heavy
+    assert motion() is None
