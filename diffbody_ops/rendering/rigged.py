@@ -12,17 +12,23 @@ from torch.nn.functional import normalize, pad
 from ..body.model import orientations_of
 from ..body.skeleton import ARM_JOINTS, BODY_JOINTS, FACING_CAMERA, KNUCKLES, PARENTS, Joint, Pose
 from ..body.stance import axes
+from ..core.pixels import look_up, ramp
 from ..core.raster import vertex_normals
 from ..editing.transfer import yaw_of
 from ..fitting.priors import BASE
 from ..scene.binding import binding, strongest
+from ..scene.limbs import GRIP_M
 from ..scene.scene import Scene, scene_of
 from ..scene.shoes import placed_shoe
 from ..scene.solids import surfaces_of
 from ..texture.avatar import Avatar
+from ..texture.layers import Layers
+from ..texture.limb import Ribbon
 from .mesh import picture_of, skins_of
 
 MOST_SIDE = 8192  # of each texture. Desktop graphics cards all take this.
+TUCKED_M, THINNEST = (-0.12, -0.01), 0.02  # from a hem: where a leg thins, and to what area
+SEAT_M = 0.08  # the seat of trousers ends within the thighs, so these keep their girth for longer
 _WRISTS = [arm[2] for arm in ARM_JOINTS]
 _PROPS = [BODY_JOINTS.stop, BODY_JOINTS.stop + 1]  # a bone in each hand, for what it carries
 # Mixamo's names, which Blender's add-ons, Unity, Unreal and Godot map by themselves.
@@ -77,8 +83,11 @@ def rig_of(avatar: Avatar) -> Rig:
     lift = torch.tensor([0, -float(model.vertices(shape, rest)[:, 1].min()), 0])
     joints = (model.bones(shape, rest).positions + lift)[_JOINT_OF_BONE]
     turns = laid.orientations[_JOINT_OF_BONE]
-    turns[_PROPS] = FACING_CAMERA
-    shifts = laid.positions[_JOINT_OF_BONE] - (turns @ joints[..., None])[..., 0]
+    joints[_PROPS] += GRIP_M * torch.tensor([[1.0, 0, 0], [-1, 0, 0]])
+    grips = (turns[_WRISTS] @ (joints[_PROPS] - joints[_WRISTS])[..., None])[..., 0]
+    places = laid.positions[_JOINT_OF_BONE]
+    turns[_PROPS], places[_PROPS] = FACING_CAMERA, places[_WRISTS] + grips
+    shifts = places - (turns @ joints[..., None])[..., 0]
 
     pieces, cutout = [], avatar.texture.cutout
     for surface, skin in zip(surfaces, skins_of(scene, surfaces), strict=True):
@@ -90,6 +99,9 @@ def rig_of(avatar: Avatar) -> Rig:
         blended = (weights[..., None, None] * turns[bones]).sum(1)
         moved = surface.points - (weights[..., None] * shifts[bones]).sum(1)
         vertices = torch.linalg.solve(blended, moved)
+        for leg in avatar.texture.layers.legs:
+            if surface.placed.layer is leg.whole_ribbon.layer:
+                vertices = _tucked(vertices, joints, leg.ribbon, avatar.texture.layers)
         zoom = min(1 / cutout.grid.scale, MOST_SIDE / max(skin.box.size))
         side = "" if kind == "trunk" else "Left" if vertices[:, 0].mean() > 0 else "Right"
         uvs = (skin.texels - skin.box.corners[0]) / torch.tensor(skin.box.size)
@@ -97,6 +109,19 @@ def rig_of(avatar: Avatar) -> Rig:
         name = side + kind.title()
         pieces.append(Piece(name, vertices, normals, surface.faces, uvs, picture, weights, bones))
     return Rig(joints, pieces)
+
+
+def _tucked(vertices: Tensor, joints: Tensor, leg: Ribbon, layers: Layers) -> Tensor:
+    """A leg at rest, thinned to its bones where the trunk covers it, so that it stays inside."""
+    texels = layers.form.lattice.frame.to_texels(
+        leg.layer.places.view(*leg.across.shape, 2).mean(1)
+    )
+    covered = look_up(layers.closed.outline(True), texels) > 0.5
+    hem_m = float(leg.along_m.where(covered, 0)[(covered | (leg.along_m < 0)).cumprod(0) > 0].max())
+    hem_m -= SEAT_M * (hem_m < 2.5 * SEAT_M)
+    hip = joints[leg.chain[0]]
+    kept = ramp(hip[1] - vertices[:, 1:2] - hem_m, *TUCKED_M).clamp_min(THINNEST)
+    return hip + (vertices - hip) * torch.where(torch.tensor([True, False, True]), kept.sqrt(), 1)
 
 
 def _with_shoes(scene: Scene) -> Scene:
@@ -113,7 +138,7 @@ def _normals(vertices: Tensor, faces: Tensor) -> Tensor:
     """Smooth across the seams, where the texture parts the vertices."""
     places, merged = (vertices * 1e5).round().unique(dim=0, return_inverse=True)
     normals = vertex_normals(places / 1e5, merged[faces])[merged]
-    return normals.where(normals.norm(dim=1, keepdim=True) > 0.5, torch.tensor([0.0, 0, 1]))
+    return normals.where(normals.norm(dim=1, keepdim=True) > 0.9999, torch.tensor([0.0, 0, 1]))
 
 
 def track_of(avatar: Avatar, poses: Sequence[Pose]) -> Track:

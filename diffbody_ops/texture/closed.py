@@ -40,6 +40,7 @@ CROTCH_M, HEM_M = 0.1, 0.1  # below the hips; and how much of a garment's end is
 THIGH_M = (-0.02, 0.13)  # over which the trunk rounds off into legs that are apart from it
 RIM_M = 0.004  # of the outline, whose colour is half the background's
 ASTRAY_M = 0.02  # how far two photos' outlines of one body may disagree
+HIPS_M = 0.55  # below the neck's joint
 BETTER = (0.05, 0.2)  # in the cosine of its view, for another photo to take over
 
 
@@ -73,6 +74,15 @@ class Closed:
             self._coloured[legs_apart] = self._all_round(self._hull(legs_apart))
         return self._coloured[legs_apart]
 
+    def outline(self, legs_apart: bool) -> Tensor:
+        """The solid's opacity on the trunk's texels. A coat closes over what it shows in front."""
+        trunk = self._layers.trunk_alone if legs_apart else self._layers.trunk
+        return torch.maximum(trunk.whole, self._layers.hair.whole)[..., 3].maximum(self._coat)
+
+    @cached_property
+    def _coat(self) -> Tensor:
+        return closed_coat(self.front.items, self.front.solid, self._unit)
+
     @cached_property
     def front(self) -> Front:
         layers, frame = self._layers, self._layers.form.lattice.frame
@@ -95,9 +105,7 @@ class Closed:
             return self._hulls[legs_apart]
         layers, unit, items, solid = self._layers, self._unit, self.front.items, self.front.solid
         trunk, lattice = layers.trunk, layers.form.lattice
-        coat = closed_coat(items, solid, unit)
-        outline = (layers.trunk_alone if legs_apart else trunk).whole[..., 3]
-        outline = outline.maximum(layers.hair.whole[..., 3]).maximum(coat.float())
+        coat, outline = self._coat, self.outline(legs_apart)
 
         hips = lattice.frame.to_texels(layers.cutout.project(layers.body.pose.position))[1]
         hangs = coat | solid & among(items, GARMENTS) & ~trait(items, "on_legs")
@@ -132,11 +140,13 @@ class Closed:
         half = self._unrolled(hull, drawn, texels)
         halves, shares = both_halves(half), torch.ones_like(half.angles)
         facing = [half.head_on * half.angles.cos(), 0 * half.angles]
+        # Two photos' hems lie a little apart, and no leg may show above this one's.
+        skirt = among(half.items, GARMENTS) & (half.behind.above_m < -HIPS_M)
         for other in layers.others:
             for side, values in enumerate(self._seen_in(other, solid).chunk(2)):
-                colour, cosine = other.closed.at(_laid(drawn, values))
+                colour, cosine, bare = other.closed.at(_laid(drawn, values))
                 share = ramp(cosine, *map(math.cos, GRAZING[::-1]))
-                share *= ramp(cosine - facing[side], *BETTER)
+                share *= ramp(cosine - facing[side], *BETTER) * ~(bare & skirt)
                 halves[side] = halves[side].lerp(colour, share[..., None])
                 facing[side] = facing[side].lerp(cosine, share)
                 shares = shares if side else shares * (1 - share)
@@ -172,11 +182,12 @@ class Closed:
             self._unit,
         )
 
-    def at(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        """The colours at (h, w, 3) texels and cosines, and those cosines where the trunk is."""
+    def at(self, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For (h, w, 3) texels and cosines: colours, the cosines on the trunk, and bare skin."""
         texels, near = seen[..., :2].contiguous(), grow(self.front.solid, ASTRAY_M * self._unit)
         colour = sample(self.front.colour, texels, sharp=True).clamp_(0, 1)
-        return colour, seen[..., 2] * sample(blur(near.float(), 3.0), texels, 0)
+        cosines = seen[..., 2] * sample(blur(near.float(), 3.0), texels, 0)
+        return colour, cosines, look_up(grow(self.front.items == Item.SKIN, 2), texels)
 
     def _seen_in(self, other: Layers, solid: Solid) -> Tensor:
         """(M, 3) each vertex's texel in another photo's trunk, and the cosine of that view."""

@@ -27,6 +27,7 @@ RINGS, AROUND = 16, 33  # vertices from the top to the sole, and from the heel r
 PICTURE = (256, 96)
 EASE_M, TOE_ROOM_M, SOLE_M = 0.002, 0.009, 0.005  # how far a shoe stands off the foot
 TOP_M = 0.045  # above the ankle, where the leg has long taken over
+ANKLE_M = (0.018, 0.04)  # the least and the most half width there
 COLLAR_M = (-0.02, -0.008)  # from the ankle: a shoe's upper ends between these
 SQUARENESS = 0.9  # 1 makes each ring an ellipse, and 0 a rectangle
 HEEL_WIDTH = 0.62  # as a share of the width at the ball
@@ -67,7 +68,7 @@ def _twin(shoe: Shoe | None, side: int) -> Shoe | None:
     return Shoe(layer, shoe.offsets * torch.tensor([-1, 1, 1]), ANKLES[side], shoe.is_open)
 
 
-def _last(body: Body, side: int) -> Tensor:
+def _last(body: Body, side: int, ankle_m: float) -> Tensor:
     """(RINGS, AROUND, 3) from the ankle. Each ring holds the foot at and above its height."""
     model, rest = body.model, Pose(torch.eye(3).expand(len(Joint), 3, 3), torch.zeros(3))
     points = (
@@ -93,12 +94,17 @@ def _last(body: Body, side: int) -> Tensor:
     ball = ramp(forward, -0.03, 0.1)
     width = torch.lerp((HEEL_WIDTH * half[:, :1]).clamp_min(half[0, 0]), half[:, :1], ball)
     aside = torch.lerp(middle[0, 0], middle[:, :1], ball) + width * across
+    # Its top ends inside the leg, whose half width is `ankle_m`.
+    top = ramp(heights, COLLAR_M[0], TOP_M)[:, None]
+    aside, forward = aside.lerp(ankle_m * across, top), forward.lerp(ankle_m * along, top)
     rings = torch.stack([aside, heights[:, None].expand_as(aside), forward], -1)
     return torch.cat([rings, rings[-1].mean(0).expand(1, AROUND, 3)])
 
 
 def _shoe(layers: Layers, side: int) -> Shoe:
-    last, cutout = _last(layers.body, side), layers.cutout
+    cutout, ribbon = layers.cutout, layers.legs[side].ribbon
+    ankle_m = float(ribbon.across[-5, [1, -2]].diff() / 2 / cutout.cells_per_m)
+    last = _last(layers.body, side, min(max(0.85 * ankle_m, ANKLE_M[0]), ANKLE_M[1]))
     faces = grid_faces(torch.arange(RINGS * AROUND).view(RINGS, AROUND)).flip(1)
     size = torch.tensor(PICTURE)
     texels = 0.5 + (centres((AROUND, RINGS)) - 0.5) * (size - 1) / torch.tensor(
