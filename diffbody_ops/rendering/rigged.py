@@ -17,7 +17,6 @@ from ..core.raster import vertex_normals
 from ..editing.transfer import yaw_of
 from ..fitting.priors import BASE
 from ..scene.binding import binding, strongest
-from ..scene.limbs import GRIP_M
 from ..scene.scene import Scene, scene_of
 from ..scene.shoes import placed_shoe
 from ..scene.solids import surfaces_of
@@ -28,6 +27,7 @@ from .mesh import picture_of, skins_of
 
 MOST_SIDE = 8192  # of each texture. Desktop graphics cards all take this.
 TUCKED_M, THINNEST = (-0.12, -0.01), 0.02  # from a hem: where a leg thins, and to what area
+GRIP_M = 0.085  # from the wrist to the middle of a fist, where a carried thing hangs
 SEAT_M = 0.08  # the seat of trousers ends within the thighs, so these keep their girth for longer
 _WRISTS = [arm[2] for arm in ARM_JOINTS]
 _PROPS = [BODY_JOINTS.stop, BODY_JOINTS.stop + 1]  # a bone in each hand, for what it carries

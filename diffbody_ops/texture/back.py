@@ -34,6 +34,7 @@ class Behind:
     downward: Tensor  # the part of its normal
     scalp: Tensor
     is_back: bool  # false if the photo is taken from behind
+    in_profile: float  # from 0 to 1: the far side of a head in profile is like its near one
 
 
 def closed_coat(items: Tensor, solid: Tensor, unit: float) -> Tensor:

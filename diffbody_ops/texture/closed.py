@@ -41,6 +41,7 @@ THIGH_M = (-0.02, 0.13)  # over which the trunk rounds off into legs that are ap
 RIM_M = 0.004  # of the outline, whose colour is half the background's
 ASTRAY_M = 0.02  # how far two photos' outlines of one body may disagree
 HIPS_M = 0.55  # below the neck's joint
+PROFILE = (0.7, 0.8)  # the sine of a head's turn, between which it comes to be seen in profile
 BETTER = (0.05, 0.2)  # in the cosine of its view, for another photo to take over
 
 
@@ -172,13 +173,15 @@ class Closed:
             _laid(drawn, one[:, None])[..., 0]
             for one in hull.solid.of(fields.flatten(0, 1)).unbind(1)
         )
-        is_back = bool(self._layers.body.bones.orientations[Joint.SPINE3, 2, 2] < 0)
+        frames = self._layers.body.bones.orientations
+        is_back = bool(frames[Joint.SPINE3, 2, 2] < 0)
+        in_profile = float(ramp(frames[Joint.HEAD, 2, 0].abs(), *PROFILE))
         return Unrolled(
             sample(front.colour, texels, sharp=True).clamp_(0, 1),
             look_up(front.items, texels),
             drawn.covered,
             _laid(drawn, hull.angles[:, None])[..., 0],
-            Behind(aside_m.abs(), rest[0], rest[1], rest[2], is_back),
+            Behind(aside_m.abs(), rest[0], rest[1], rest[2], is_back, in_profile),
             self._unit,
         )
 

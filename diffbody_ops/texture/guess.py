@@ -77,7 +77,9 @@ def _with_skin(half: Unrolled, back: Tensor, items: Tensor, shared: Tensor) -> T
     throat = skin & (above_m > -THROAT_M)
     tone = NAPE_SHADE * half.colour[throat if throat.any() else skin].median(0).values
     plain = (above_m > -BARE_BACK_M) | (~shared & (above_m > -2 * BARE_BACK_M))
-    return back.lerp(tone, blur((plain & (items == Item.SKIN)).float(), 0.7)[..., None])
+    share = blur((plain & (items == Item.SKIN)).float(), 0.7)[..., None]
+    face = half.behind.in_profile * blur((half.items == Item.SKIN) * ramp(above_m, 0, 0.03), 0.7)
+    return back.lerp(tone.lerp(half.colour, face[..., None]), share)
 
 
 def _light(half: Unrolled, items: Tensor, shared: Tensor) -> Tensor:
