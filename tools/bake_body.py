@@ -68,6 +68,16 @@ def _grown(source: Source, start: Tensor, gender: float) -> tuple[BodyModel, Ten
     return assemble(source, start, directions), torch.stack(list(directions.values()))
 
 
+def _of_flesh(model: BodyModel, shape: Tensor, directions: Tensor) -> Tensor:
+    """The motion of a shape, with the shoulders where its stature alone would put them."""
+    apart, shoulders = (
+        model.joints.directions[:, Joint.LEFT_SHOULDER, 0],
+        control(model, "shoulders"),
+    )
+    carried = (shape * control(model, "fat")) @ apart
+    return torch.einsum("s,snk->nk", shape - shoulders * carried / (shoulders @ apart), directions)
+
+
 def average_and_fat(source: Source, gender: float) -> tuple[Tensor, Tensor]:
     """The average person of one sex, and their direction of fat below the head."""
     (height_cm, weight_kg), body = (
@@ -82,7 +92,7 @@ def average_and_fat(source: Source, gender: float) -> tuple[Tensor, Tensor]:
     )
     narrower = {"hips_cm": HIPS_CM, "waist_cm": WAIST_CM[gender]}
     shape = reach(model, zero, size | narrower, [stature, fat, hips, waist])
-    body = body + torch.einsum("s,snk->nk", shape, directions)
+    body = body + _of_flesh(model, shape, directions)
 
     # The survey's powers hold at its own weight. Small corrections bring the girths to its slopes.
     model, directions = _grown(source, body, gender)
@@ -92,8 +102,8 @@ def average_and_fat(source: Source, gender: float) -> tuple[Tensor, Tensor]:
     corrected = fat - regions @ torch.linalg.solve(excess @ regions, excess @ fat)
     per_spread = corrected * FAT_SPREAD_KG / (rates[0] @ corrected)
     average = reach(model, zero, size | {"weight_kg": weight_kg}, [stature, per_spread])
-    offset, direction = torch.einsum("ks,snc->knc", torch.stack([average, per_spread]), directions)
-    return body + offset, direction
+    direction = torch.einsum("s,snk->nk", per_spread, directions)
+    return body + _of_flesh(model, average, directions), direction
 
 
 def face_fat(sculptor: Sculptor) -> Tensor:
