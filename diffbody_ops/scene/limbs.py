@@ -37,8 +37,7 @@ ROOT_M, HIP_ROOT_M = (
 )  # where a limb goes from the trunk's motion to its own
 SNUG_M, DRAPE = 0.012, 0.45  # a sleeve's top loses this share of its ease beyond that
 SHORTEST_HAND = 0.84  # a flat hand that is foreshortened by more looks squashed
-MOST_STICKING_M = 0.12  # how far a hand that lies on the trunk is carried along by it
-MOST_SLIDING_M = (0.035, 0.015)  # how far the fit's depth may slide an arm beside it, and on it
+MOST_STICKING_M = 0.25  # how far a hand that lies on the trunk is carried along by it
 MOST_TIP_TURN = math.radians(65)
 TIP_BEND_M = (-0.005, 0.04)
 FOOT_STRETCH = (0.75, 1.5)
@@ -80,10 +79,9 @@ def bearing_of(limb: Extremity, base: Joint, motion: Motion, sheet: Sheet) -> Be
     # An arm hangs on the trunk's outline. A leg does not follow the hips' front as that slides.
     on_trunk[0] = on_trunk[0] if base != Joint.PELVIS else own[0]
     root_error = on_trunk[0] - own[0]
-    touching = limb.touching[:, None] * (not motion.far)
-    nudged = own + torch.lerp(root_error * torch.tensor([[1], [0.5], [0]]), stuck, touching)
-    if not motion.far:
-        nudged = _kept_close(nudged, own + stuck, limb, motion)
+    # Depth is the fit's weakest guess, so an arm near the trunk goes with it and opens no gap.
+    beside = limb.beside[:, None] * (not motion.far)
+    nudged = own + torch.lerp(root_error * torch.tensor([[1], [0.5], [0]]), stuck, beside)
     exact = cutout.project(after)
     exact = exact + (on_trunk[0] - exact[0]) * torch.tensor([[1], [0.2], [0]])
     joints = torch.lerp(nudged, exact, torch.ones(1) if motion.far else changed)
@@ -91,18 +89,6 @@ def bearing_of(limb: Extremity, base: Joint, motion: Motion, sheet: Sheet) -> Be
     slid = ramp((joints - on_trunk).norm(dim=1).max() / cutout.cells_per_m, *PARTED_M)
     most = float(changed.max())
     return Bearing(joints, after[:, 2], most, max(float(slid), most, motion.far))
-
-
-def _kept_close(joints: Tensor, on_trunk: Tensor, limb: Extremity, motion: Motion) -> Tensor:
-    """Depth is the fit's weakest guess. It may slide an arm a little, but opens no gap."""
-    layers = motion.avatar.texture.layers
-    across, spine = layers.form.lattice.frame.axes[0], motion.before.positions[Joint.SPINE2]
-    outward = across * ((limb.ribbon.joints[0] - layers.cutout.project(spine)) @ across).sign()
-    slid = joints - on_trunk
-    slid = slid - (limb.beside * (slid @ outward).clamp_min(0))[:, None] * outward
-    most = MOST_SLIDING_M[bool(limb.lies_on_trunk.any())] * layers.cutout.cells_per_m
-    held = torch.maximum(limb.beside, limb.lies_on_trunk.any())[:, None]
-    return on_trunk + slid * (1 - held * (1 - most / slid.norm(dim=1, keepdim=True)).clamp_min(0))
 
 
 def swing_of(limb: Extremity, bearing: Bearing, motion: Motion, sheet: Sheet) -> Tensor:
@@ -371,10 +357,6 @@ def placed_thing(
     held_at = held_at.lerp(hand.grip, float(max(bearing.changed, motion.far)))
     cells = held_at + turned(offsets, hand.turn * in_hand * (motion.facing > 0))
     on_trunk = layers.form.lattice.follow(sheet.cells, places)
-    # What hangs against a leg stays against it, unless the arm takes it away.
-    leans = (1 - max(bearing.changed, motion.far)) * limb.beside[2]
-    hanging = ramp((places - grip).norm(dim=1) / unit, 0.04, 0.3)[:, None]
-    cells = cells + leans * hanging * (on_trunk - cells).mean(0).nan_to_num()
     parted = (
         ramp((cells - on_trunk).norm(dim=1).mean() / unit, *PARTED_M)
         .clamp(max=bearing.slid)

@@ -64,6 +64,12 @@ class Motion:
         then, now = (normalize(b.positions[Joint.SPINE3], dim=0) for b in (self.before, self.after))
         return float(self.turns[Joint.SPINE2] @ then @ now)
 
+    @cached_property
+    def turning(self) -> float:
+        """From 0 to 1, as the trunk or the head starts to turn out of the picture's plane."""
+        aside = self.turns[[Joint.PELVIS, Joint.SPINE2, Joint.HEAD], :2, 2].norm(dim=1).max()
+        return float(ramp(aside, 0.01, 0.05))
+
     @property
     def far(self) -> bool:
         return self.apart or self.facing < math.cos(math.radians(FAR_DEGREES))
@@ -116,7 +122,15 @@ def moved_sheet(motion: Motion, form: Form) -> Sheet:
     )
     change = normalize(along, dim=-1) * (width - narrowed) * form.aside[..., None]
     change = change + slide * form.bulge[..., None]
-    return Sheet(_kept_at_cuts(cells + change * cutout.cells_per_m, motion), posed[..., 2])
+    change *= cutout.cells_per_m
+    turned = cells + change
+    if motion.turning > 0:
+        nearer = (form.middle / posed[..., 2])[:, 1:, None]
+        whole = normalize(along, dim=-1)[:, 1:] * motion.rest.diff(dim=1).norm(dim=-1, keepdim=True)
+        stiffness = motion.avatar.texture.layers.stiffness
+        undone = stiffness.undoing(turned.diff(dim=1) - whole * nearer, change.diff(dim=0))
+        turned = turned + motion.turning * undone
+    return Sheet(_kept_at_cuts(turned, motion), posed[..., 2])
 
 
 def _kept_at_cuts(cells: Tensor, motion: Motion) -> Tensor:

@@ -54,10 +54,11 @@ def shrugged(sheet: Sheet, motion: Motion) -> Sheet:
     return Sheet(cells, sheet.depth)
 
 
-def ridden_up(sheet: Sheet, motion: Motion) -> Sheet:
+def ridden_up(sheet: Sheet, motion: Motion) -> Tensor:
+    """(rows, columns, 2) how far each node of the sheet rides."""
     pull, layers = pulls(motion), motion.avatar.texture.layers
     if pull.abs().max() < 0.01:
-        return sheet
+        return 0 * sheet.cells
     lattice, unit = layers.form.lattice, layers.cutout.cells_per_m
     joints = layers.cutout.project(layers.body.bones.positions[[Joint.NECK, Joint.PELVIS]])
     (_, neck), (middle, hips) = lattice.frame.to_texels(joints).tolist()
@@ -66,11 +67,11 @@ def ridden_up(sheet: Sheet, motion: Motion) -> Sheet:
     top = solid & among(look_up(layers.items, lattice.texels), (Item.TOP, Item.COAT, Item.DRESS))
     rows = y[top.sum(1) > 0.3 * solid.sum(1), 0]
     if len(rows) == 0 or hips < neck + 0.25 * unit:
-        return sheet
+        return 0 * sheet.cells
     hem = min(max(float(rows.max()), hips - 0.1 * unit), hips + LOWEST_M * unit)
     share = ramp(y, neck, hem) * ramp(y, hem + FADE_M * unit, hem)
     share *= ramp(torch.tensor((hem - hips) / unit), *TUCKED_M)
     left = (layers.shoulders[0].outward @ lattice.frame.axes[0]).sign() * (x - middle) / unit
     share *= torch.lerp(pull[1], pull[0], ramp(left, -0.22, 0.22))
     up = normalize(lattice.follow(sheet.cells, joints).diff(dim=0)[0], dim=0)
-    return Sheet(sheet.cells - HEM_M * unit * share[..., None] * up, sheet.depth)
+    return -HEM_M * unit * share[..., None] * up

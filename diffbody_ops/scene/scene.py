@@ -79,7 +79,8 @@ def scene_of(avatar: Avatar, *, apart: bool = False) -> Scene:
     if motion.far:
         trunk = [_turned_trunk(motion)]
     else:
-        sheet = ridden_up(sheet, motion)
+        ride = ridden_up(plain, motion)
+        plain, sheet = (replace(one, cells=one.cells + ride) for one in (plain, sheet))
         bared = blur(parted, 2.0)[..., None] * leave
         sheet = replace(sheet, cells=sheet.cells + bared * layers.widening)
         for side, (limb, shoulder) in enumerate(zip(layers.arms, layers.shoulders, strict=True)):

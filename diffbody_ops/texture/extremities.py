@@ -43,10 +43,9 @@ class Extremity:
     whole_ribbon: Ribbon  # the same, or its twin's if the photo shows that far better
     seen_tip: Tip  # as much of it as the photo shows
     tip: Tip  # a whole one, for when the limb is posed anew
-    # (3,) 1 for each joint that lies on the trunk or against it, and (2,) bool for each bone that
-    # the photo shows in front of it.
-    touching: Tensor = field(default_factory=lambda: torch.zeros(3))
-    beside: Tensor = field(default_factory=lambda: torch.zeros(3))  # 1 for each that is near it
+    # (3,) 1 for each joint that is near the trunk, and (2,) bool for each bone that the photo
+    # shows in front of it.
+    beside: Tensor = field(default_factory=lambda: torch.zeros(3))
     lies_on_trunk: Tensor = field(default_factory=lambda: torch.zeros(2, dtype=torch.bool))
 
 

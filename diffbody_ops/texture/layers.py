@@ -25,6 +25,7 @@ from ..core.pixels import (
 from ..core.raster import rasterise
 from ..fitting.body import Body
 from ..perception.items import Item, Stretch, among, trait
+from ..perception.keypoints import FACE
 from ..perception.parser import distance_to_bones
 from ..perception.snapping import extended
 from ..perception.straps import thick
@@ -36,11 +37,13 @@ from .form import Form, Frame, Nodes, bare_faces, form_of
 from .layer import Chart, Layer, grid_faces, seen_shares, smooth_outline
 from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces, cut_sides
 from .shoulder import Shoulder, find_shoulders
+from .stiffness import Stiffness
 from .tips import tip_layer
 from .trunk import TrunkView, trunk_pictures
 
 # Depths inside the trunk's outline.
-ON_TRUNK_M, TOUCHING_M, BESIDE_M = 0.02, (-0.07, -0.03), (-0.28, -0.12)
+ON_TRUNK_M, BESIDE_M = 0.02, (-0.26, -0.16)
+LIMBS_KEEP, FACE_KEEPS = 0.9, 0.8  # the shares of their form, in a turn
 THING_M = 0.006
 CROTCH_M = (0.085, 0.15)  # below the hip joints, the trunk gives way to the legs between these
 
@@ -79,6 +82,18 @@ class Layers:
             self.pieces.limbs, (cutout.alpha > 0.5) & (self.pieces.piece == Piece.CORE)
         )
         return legs_of(self.body, replace(cutout, small=whole, real=real), items, limbs)
+
+    @cached_property
+    def stiffness(self) -> Stiffness:
+        cutout, places, keypoints = self.cutout, self.form.lattice.places, self.body.keypoints
+        person, piece = cutout.alpha > 0.5, self.pieces.piece
+        parts = among(piece, (*ARM_PIECES, *HELD_PIECES)) | (self.pieces.items == Item.CARRIED)
+        kept = LIMBS_KEEP * look_up(grow(parts & person, 0.008 * cutout.cells_per_m), places)
+        marks = keypoints.points[FACE][17:68][keypoints.found[FACE][17:68], :2]
+        face = grow(
+            polygon(cutout.grid.to_cells(marks), cutout.grid.size), 0.012 * cutout.cells_per_m
+        )
+        return Stiffness.of(blur(torch.maximum(kept, FACE_KEEPS * look_up(face, places)), 0.6))
 
     @cached_property
     def closed(self) -> Closed:
@@ -187,15 +202,10 @@ def _against(
     upper = (ribbon.along_m > 0.13) & (ribbon.along_m < ribbon.lengths_m[0])
     lower = rows[ribbon.along_m > ribbon.lengths_m[0]].mean() > 0.08 or lying(hand).sum() > 20
     holds_there = thing is not None and lying(thing).sum() > 40
-    touching = ramp(look_up(depth_m, frame.to_texels(ribbon.joints)), *TOUCHING_M)
     beside = ramp(look_up(depth_m, frame.to_texels(ribbon.joints)), *BESIDE_M)
-    fingers = ribbon.joints[2] + 0.08 * unit * normalize(ribbon.joints.diff(dim=0)[1], dim=0)
-    touching[2] = touching[2].maximum(ramp(look_up(depth_m, frame.to_texels(fingers)), -0.02, 0))
-    touching[1] *= touching[2] * ramp(
-        look_up(depth_m, frame.to_texels(ribbon.joints[1])), -0.02, 0.02
-    )
+    beside[1] = beside[1:].max()  # a hand on the hip holds its elbow
     lies = torch.tensor([bool(rows[upper].mean() > 0.2), bool(lower or holds_there)])
-    return replace(arm, touching=touching, beside=beside, lies_on_trunk=lies)
+    return replace(arm, beside=beside, lies_on_trunk=lies)
 
 
 def _reflected(texels: Tensor, frame: Frame) -> Tensor:

@@ -34,11 +34,11 @@ SHEEN = 0.25  # dark skin shows its form by what it reflects
 SIZE = torch.tensor([0.84, 0.95, 0.9])  # across, along and through: a slim hand is less noticed
 FINE_CELLS_PER_M = 1300
 LIGHT = normalize(torch.tensor([0.45, -0.6, -1.0]), dim=0)
-SHADE = torch.tensor([0.8, 1.1, 1.2])  # as powers of the light: skin reddens in shade
+SHADE = torch.tensor([0.62, 1.05, 1.2])  # as powers of the light: skin reddens in shade
 FLUSH = torch.tensor([0.985, 0.9, 0.9])  # of knuckles and finger tips
 NAIL = torch.tensor([1.07, 1.03, 1.06])
-WRINKLE_M, WRINKLES, TENDONS = 0.004, 0.11, 0.12
-MOTTLE, GRAIN = 0.035, 0.018
+WRINKLE_M, WRINKLES, TENDONS = 0.004, 0.08, 0.08
+MOTTLE, GRAIN = 0.018, 0.012
 
 
 def model_hand(
@@ -78,7 +78,7 @@ def model_hand(
     )
     # Light wraps around skin, and a dark rim would read as a drawing.
     light = 0.45 + 0.62 * ((normal @ LIGHT)[..., None] * 0.6 + 0.4).clamp_min(0) ** 1.6
-    light = light * (1 - 0.4 * hollow * ramp(blur(cover, 0.002 * fine), 0.6, 1)[..., None])
+    light = light * (1 - 0.33 * hollow * ramp(blur(cover, 0.002 * fine), 0.6, 1)[..., None])
     tint = drawn.interpolate(_tints(model, vertices, joints))
     light = (
         light
@@ -98,13 +98,12 @@ def model_hand(
     colour = spread(
         resize(colour * cover[..., None], size) / opacity[..., None].clamp_min(1e-3), opacity
     )
-    colour = blur(colour.contiguous(), 0.5)
     random = torch.Generator().manual_seed(0)
     for amount, sigma in ((MOTTLE, max(0.004 * unit, 1)), (GRAIN, 0.6)):
         noise = blur(torch.randn(opacity.shape, generator=random), sigma)
         colour = colour * (1 + amount * noise / noise.std())[..., None]
     past_m = (centres(size)[..., 1] - joint[1]) / unit
-    opacity = blur(opacity, 0.6) * ramp(past_m, -STUB_M, -0.6 * STUB_M)
+    opacity = blur(opacity, 0.5) * ramp(past_m, -STUB_M, -0.6 * STUB_M)
     whole = torch.cat([colour.clamp(0, 1), opacity[..., None]], -1)
     layer = tip_layer(whole, pad(opacity[..., None], (0, 3)), centres(size), part, unit)
     layer = replace(layer, in_photo=False)
