@@ -348,7 +348,12 @@ def placed_thing(
         grip = grip.lerp(solid[apart_m.argmin()], 1 - in_hand)
     elif bearing.reposed:  # it hung on the forearm, or its hand was hidden
         top = solid[solid[:, 1] < solid[:, 1].min() + 0.035 * unit].mean(0)
-        grip = top.lerp(bulk[(bulk - grip).norm(dim=1).argmin()].lerp(bulk.mean(0), 0.45), in_hand)
+        grip = top.lerp(
+            bulk[(bulk - grip).norm(dim=1).argmin()].lerp(
+                bulk.mean(0), 0 if limb.tip is real else 0.45
+            ),
+            in_hand,
+        )
     offsets = (places - grip) * torch.tensor([-1 if motion.facing < 0 else 1, 1])
     along = ((grip if in_hand > 0 else solid.mean(0)) - elbow) @ (wrist - elbow)
     along = (along / (wrist - elbow).square().sum().clamp_min(1)).clamp(0, 1)

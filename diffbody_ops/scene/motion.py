@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from ..body.model import Bones
 from ..body.skeleton import BODY_JOINTS, Joint
-from ..core.pixels import blur, ramp
+from ..core.pixels import blur, look_up, ramp
 from ..texture.avatar import Avatar
 from ..texture.form import Form
 from ..texture.solid import Solid
@@ -138,7 +138,7 @@ def _kept_at_cuts(cells: Tensor, motion: Motion) -> Tensor:
     layers, cutout = motion.avatar.texture.layers, motion.avatar.texture.cutout
     nodes = cutout.grid.to_px(layers.form.lattice.places).flatten(0, 1)
     steps = cutout.grid.to_px(cells).flatten(0, 1) - nodes
-    used = torch.zeros(len(nodes), dtype=torch.bool)
+    used = look_up(cutout.alpha, layers.form.lattice.places).flatten() > 0.5
     used[layers.trunk.faces] = used[layers.hair.faces] = True
     px_per_m = cutout.cells_per_m / cutout.grid.scale
     steps = held_at_frame(nodes, steps, used, cutout.camera.size, px_per_m)

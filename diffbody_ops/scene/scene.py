@@ -10,6 +10,7 @@ from torch.nn.functional import max_pool2d, normalize
 
 from ..body.skeleton import ANKLES, KNUCKLES, LEG_JOINTS, Joint
 from ..core.pixels import blur, local_mean, look_up, ramp
+from ..perception.items import Item
 from ..texture.avatar import Avatar
 from ..texture.extremities import BENEATH, Extremity
 from ..texture.form import STEP_M, Nodes
@@ -39,7 +40,7 @@ STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn 
 ALIKE = (0.3, 0.15)  # colours from which a shoulder is of its sleeve's cloth
 SEAM_M = (-0.02, 0.04)  # along an arm, where it comes out from behind the trunk's shoulder
 BEHIND_M = 0.07  # a limb this much further from the lens than the spine is behind the trunk
-NEIGHBOUR_M, JOIN_M = 0.05, 0.04
+NEIGHBOUR_M, JOIN_M, ROOT_M = 0.05, 0.04, 0.045
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,6 +177,7 @@ def _giving_way(layers: Layers, bearings: list[Bearing]) -> Tensor:
     """On the lattice, what to add to the trunk's order: its share of an arm fades into that arm."""
     lattice = layers.form.lattice
     trunk, more = look_up(layers.trunk.whole, lattice.texels), torch.zeros(lattice.size[::-1])
+    skin = look_up(layers.pieces.items, lattice.places) == Item.SKIN
     trunk = local_mean(trunk[..., :3], trunk[..., 3], 0.7)
     for side, (shoulder, bearing) in enumerate(zip(layers.shoulders, bearings, strict=True)):
         if bearing.reposed:
@@ -184,6 +186,7 @@ def _giving_way(layers: Layers, bearings: list[Bearing]) -> Tensor:
             alike = ramp((trunk - layers.arms[side].whole_ribbon.root_colour).norm(dim=-1), *ALIKE)
             own = look_up(layers.pieces.piece, lattice.places) == ARM_PIECES[side]
             share = torch.maximum(alike, own * (offsets @ shoulder.outward > 0))
+            share *= ramp(blur((skin != shoulder.sleeved).float(), 0.7), 0.6, 1)
             more += ramp(offsets @ way, *SEAM_M) * share * ramp(offsets.norm(dim=-1), 0.12, 0.09)
     return 2 * order.BESIDE_TRUNK * blur(more, 0.9)
 
@@ -210,7 +213,9 @@ def _arm(
     ]
     if thing is not None:
         held = placed_thing(thing, arm, bearing, hand, motion, sheets[1])
-        parts.append(replace(held, order=held.order + lower, casts_shadow=shadow))
+        raised = bearing.reposed and bearing.joints[2, 1] < bearing.joints[0, 1]
+        rank = max(upper, lower) + 1 if raised else lower  # then it hangs behind all of its arm
+        parts.append(replace(held, order=held.order + rank, casts_shadow=shadow))
     return parts
 
 
@@ -284,10 +289,14 @@ def _left_places(parts: list[Placed], limb: Extremity, lattice: Nodes) -> Tensor
     """On the lattice: how far the limb that lay near each node has parted from it."""
     columns, rows = lattice.size
     field = torch.zeros(rows * columns)
-    moved = [(one.layer.places, one.parted) for one in parts if one.layer.in_photo]
-    moved += [(one.places, torch.ones(len(one.places))) for one in _replaced(parts, [limb])]
-    for places, parted in moved:
-        x, y = lattice.nodes_of(places).long().T
+    moved = [(one.layer, one.parted) for one in parts if one.layer.in_photo]
+    moved += [(one, torch.ones(len(one.places))) for one in _replaced(parts, [limb])]
+    for layer, parted in moved:
+        if layer is limb.ribbon.layer:  # its root is the trunk's too, and uncovers no neck or hair
+            parted = parted * (limb.ribbon.along_m > ROOT_M).repeat_interleave(
+                limb.ribbon.across.shape[1]
+            )
+        x, y = lattice.nodes_of(layer.places).long().T
         nodes = y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1)
         field.scatter_reduce_(0, nodes, parted, "amax")
     reach = round(NEIGHBOUR_M / STEP_M)

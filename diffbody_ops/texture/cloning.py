@@ -19,6 +19,8 @@ CELLS_PER_M = 200  # of the search
 PIECE_M, RIM_M, FEATHER_M = 0.075, 0.014, 0.005  # half a piece's side; its overlap; its soft edge
 SHADOW_M = 0.028  # how far what lay on the cloth darkens it
 MOST_TINT = 0.1  # as a log: how far a piece's hue may be changed
+SHARPENED = 0.6  # a copy is resampled once more than the photo beside it
+BLACK = 0.12  # added to colours before their ratio is taken, which it steadies
 MOST_PIECES = 40
 SHADING_M = 0.02  # broader changes of tone are the light's
 # What a piece pays, in squared colour: for a tone that is off, for each unit of contrast more or
@@ -70,10 +72,13 @@ def cloned(colour: Tensor, hole: Tensor, known: Tensor, usable: Tensor, unit: fl
     reach = SHADING_M * unit * (1 + float(sources[0].usual / BOLD) ** 2)
     afar = usable & ~grow(hole, SHADOW_M * unit)
     afar = afar if afar.sum() > 0.35 * usable.sum() else usable
-    tone, weight = spread(colour, afar.float()), (hole | afar).float()
-    wanted, ours = (local_mean(one + 0.05, weight, reach) for one in (tone, result))
+    tone, weight = (
+        spread(local_mean(colour, afar.float(), reach), afar.float()),
+        (hole | afar).float(),
+    )
+    wanted, ours = (local_mean(one + BLACK, weight, reach) for one in (tone, result))
     inward = ramp(distance_to(known), 0, SHADOW_M * unit)[..., None]
-    return ((result + 0.05) * (wanted / ours.clamp_min(0.01)) ** inward - 0.05).clamp_(0, 1)
+    return ((result + BLACK) * (wanted / ours.clamp_min(0.01)) ** inward - BLACK).clamp_(0, 1)
 
 
 def _looks(colour: Tensor, share: Tensor, cells_per_m: float) -> tuple[Tensor, Tensor]:
@@ -143,20 +148,26 @@ def _paste(
 
     It fades out over the `soft` part of the rim, which is an earlier piece.
     """
-    copied, usable = cut(source.colour, place), cut(source.usable, place, 0)
+    copied, usable = cut(source.colour, place).contiguous(), cut(source.usable, place, 0)
+    copied = (
+        copied + SHARPENED * (copied - local_mean(copied, usable.float(), 0.8)) * usable[..., None]
+    )
     pasted, both = piece & usable, (rim & usable).float()
     reach = 0.4 * RIM_M * unit * (1 + float(source.usual / BOLD) ** 2)
     if both.any():
-        ours, theirs = (local_mean(one + 0.05, both, reach) for one in (own, copied))
+        ours, theirs = (local_mean(one + BLACK, both, reach) for one in (own, copied))
         gain = spread((ours.clamp_min(0.01) / theirs.clamp_min(0.01)).log(), both)
     else:
-        ours, theirs = (one[pasted].mean(0).nan_to_num() + 0.05 for one in (own, copied))
+        ours, theirs = (one[pasted].mean(0).nan_to_num() + BLACK for one in (own, copied))
         gain = (ours / theirs).log().expand_as(own)
-    gain = gain.mean(-1, keepdim=True) + (gain - gain.mean(-1, keepdim=True)).clamp(
-        -MOST_TINT, MOST_TINT
+    grey = (
+        ((gain.exp() * (copied + BLACK)).sum(-1) / (copied + BLACK).sum(-1))
+        .clamp_min(0.05)
+        .log()[..., None]
     )
+    gain = grey + (gain - grey).clamp(-MOST_TINT, MOST_TINT)
     gain = gain * ramp(source.usual, 5 * BOLD, 2 * BOLD)
-    copied = (copied + 0.05) * blur(gain.contiguous(), 0.25 * RIM_M * unit).exp() - 0.05
+    copied = (copied + BLACK) * blur(gain.contiguous(), 0.25 * RIM_M * unit).exp() - BLACK
     share = ramp(distance_to(pasted), FEATHER_M * unit + 1, 0) * (pasted | (soft & usable))
     own.lerp_(copied, share[..., None])
     return pasted

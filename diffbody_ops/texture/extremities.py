@@ -199,7 +199,7 @@ def _is_open(side: int, cutout: Cutout, pieces: Pieces) -> bool:
 def _lit(colours: Tensor) -> Tensor:
     """The mean of (N, 3) colours, without shade, dark features or highlights."""
     order = colours.sum(1).argsort()
-    return colours[order[len(order) * 2 // 5 : len(order) * 4 // 5 + 1]].mean(0)
+    return colours[order[len(order) // 2 : len(order) * 9 // 10 + 1]].mean(0)
 
 
 def _skin_colour(cutout: Cutout, pieces: Pieces, where: Sequence[Piece]) -> Tensor:

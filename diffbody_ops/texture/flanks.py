@@ -100,10 +100,11 @@ def _edges(shown: Shown, tucks: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]
     seen, body = torch.where(present, _OUTWARD * edges, -1e4), _OUTWARD * body
     covered = beyond(cover, edges, range(round(0.004 * unit) + 2)).any(2)
     free = ~covered & present
-    near = round(0.022 * unit)  # a finger tip's shadow and rim reach further than it does
-    free &= max_pool1d((~free & present).float(), 2 * near + 1, 1, near) == 0
     # A leg that a bag hides whole leaves the other leg's edge as the row's outermost.
-    free &= (body - seen < 0.05 * unit) | ~inhabited
+    lost = (cover & bare & ~grow(cloth, 0.03 * unit)).sum(1) > 0.04 * unit
+    free = in_view = free & ((body - seen < 0.05 * unit) | ~inhabited | ~lost)
+    near = round(0.022 * unit)  # a finger tip's shadow and rim reach further than it does
+    free = free & (max_pool1d((~free & present).float(), 2 * near + 1, 1, near) == 0)
     used = present | inhabited
 
     pool = 2 * round(NOTCH_M * unit / 2) + 1
@@ -118,7 +119,7 @@ def _edges(shown: Shown, tucks: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]
     guess = torch.where(in_front, seen.lerp(guess, 0.2), guess)
     guess = torch.where(tucks, guess.maximum(_flare(seen, free, shown)), guess)
     reach, _ = extents(joined_to(cloth | cover, cloth | (bare & cover)))
-    targets = torch.where(free, seen, torch.minimum(guess, _OUTWARD * reach)).where(used, 0)
+    targets = torch.where(in_view, seen, torch.minimum(guess, _OUTWARD * reach)).where(used, 0)
     weights = torch.where(free, 1.0, (EDGE_M / HIDDEN_M) ** 4) * used
 
     # An outline steps at a hem. There the row in view says nothing about the hidden one beside it.

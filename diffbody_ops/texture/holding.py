@@ -64,4 +64,10 @@ def _holder(thing: Tensor, carrier: Carrier) -> int | None:
     rides = hangs and places[:, 1].float().mean() < grip[1] - RIDES_M * unit
     strapped = box.y < carrier.neck[1] + STRAPPED_M[0] * unit < wrist[1]
     strapped = strapped and box.height > STRAPPED_M[1] * unit
-    return None if rides or strapped or votes.sum() < 0.5 else int(votes.argmax())
+    # Without a hand that can be seen above it, it must touch the forearm.
+    lower = elbow.lerp(tip, torch.linspace(0, 1, 12)[:, None])
+    touches = look_up(distance_to(thing), lower).min() < 0.7 * REACH_M * unit
+    shown = (carrier.hands == ARMS[int(votes.argmax())]).sum() > CLASP_M2 * unit**2
+    below = shown and box.x - 0.05 * unit < grip[0] < box.right + 0.05 * unit and box.y > grip[1]
+    worn = rides or strapped or not (touches or below)
+    return None if worn or votes.sum() < 0.5 else int(votes.argmax())

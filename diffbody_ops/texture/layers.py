@@ -131,6 +131,8 @@ def build_layers(body: Body, cutout: Cutout, pieces: Pieces) -> Layers:
         [layer for arm in arms for layer in (arm.ribbon.layer, arm.seen_tip.layer)], frame
     )
     piece = chart.take(pieces.piece)
+    rim = grow(~among(piece, ARM_PIECES) | (chart.alpha < 0.5), 3)
+    drawn = grow(drawn, -1.5) | (grow(drawn, 2) & rim)  # where a ribbon ends, the trunk overlaps it
     taken = (among(piece, ARM_PIECES) & drawn) | among(piece, (Piece.HAIR, *HELD_PIECES))
     outline = body.observation.outline
     in_front = look_up(outline.in_front, outline.grid.to_cells(cutout.grid.to_px(chart.places)))
@@ -228,7 +230,7 @@ def _drawn_by(layers: list[Layer], frame: Frame) -> Tensor:
         places = frame.to_texels(layer.places)
         fragments = rasterise(places, 2 - shown, layer.faces, frame.size)
         drawn |= sample(layer.seen, fragments.interpolate(layer.texels), 0)[..., 1] > 0.5
-    return grow(drawn, 2)
+    return drawn
 
 
 def _hidden_stretches(arm: Extremity, frame: Frame) -> Tensor:

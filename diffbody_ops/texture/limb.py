@@ -72,13 +72,20 @@ class LimbView:
     unit: float
 
     @cached_property
-    def plain(self) -> Tensor:
-        """Its own pixels, without scraps of other things along its edges."""
+    def odd(self) -> Tensor:
+        """Its pixels whose colour is unusual for their item."""
         odd = torch.zeros_like(self.own)
         for item in self.items[self.own].unique().tolist():
             region = self.own & (self.items == item)
             odd |= region & ~usual_pixels(self.chart.colour, region, self.unit)
-        odd |= self.own & (self.items != _mostly(self.items, self.own, self.unit)[:, None])
+        return odd
+
+    @cached_property
+    def plain(self) -> Tensor:
+        """Its own pixels, without scraps of other things along its edges."""
+        odd = self.odd | (
+            self.own & (self.items != _mostly(self.items, self.own, self.unit)[:, None])
+        )
         plain, widths = self.own & ~grow(self.foreign, 0.008 * self.unit), self.own.sum(1)
         for scrap in pieces(joined_to(odd, grow(~self.own, 2)), 3):
             rows = scrap.any(1)
@@ -362,6 +369,7 @@ def _outline(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
 
     apart = distance_to(~view.own & ~open_air & ~grow(open_air, 1.5))
     dropped = torch.where(missing > 0.008 * unit, SHADOW_M, RIM_M)[:, None] * unit + 1
+    dropped = dropped + 2 * SHADOW_M * unit * view.odd * (view.items == Item.SKIN)
     return full, narrow, view.plain & (apart > dropped) & (chart.alpha > 0.8)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -27,7 +28,7 @@ from ..perception.keypoints import ARMS
 from ..perception.recut import recut
 from ..perception.snapping import extended, snapped
 from ..perception.straps import thick
-from .arm_regions import mended
+from .arm_regions import lifted_sleeve, mended, strap_on
 from .cutout import Cutout
 from .holding import Carrier, things_of
 
@@ -85,12 +86,13 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     both = extended(both, person)
     items, limbs = both % len(Item), both // len(Item)
 
-    arms = _arm_points(body, cutout)
+    neck, hips = cutout.project(body.bones.positions[[Joint.NECK, Joint.PELVIS]])
+    arms, down = _arm_points(body, cutout), normalize(hips - neck, dim=0)
     piece = limbs * (among(limbs, ARM_PIECES) & (items != Item.CARRIED))
     photo, rim = cutout.grid.take(body.photo), grow(~person, 2.5)
     for side, arm in enumerate(ARM_PIECES):
         points, core = arms[side], person & (piece == Piece.CORE)
-        own = person & (piece == arm)
+        own = person & (piece == arm) | core & lifted_sleeve(items, points, down, unit)
         cut = recut(own, ~own, photo, RECUT_M * unit, NEARBY_M * unit) & person
         cut &= own | (items != Item.CARRIED)
         cut |= own & rim & grow(cut, 2.5)  # there the matte has the say
@@ -98,9 +100,15 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
         items = torch.where(cut & ~own, extended(items, cut & own), items)
         items = torch.where(own & ~cut, extended(items, person & ~own & ~cut), items)
         cut = mended(cut, (core | own) & ~cut, items, points, unit)
-        piece = piece.masked_fill(piece == arm, Piece.CORE).masked_fill(cut, arm)
+        strap = strap_on(
+            cut & (items != Item.SKIN), (core | own) & ~cut, photo, points, arms[1 - side, 0], unit
+        )
+        piece = (
+            piece.masked_fill(piece == arm, Piece.CORE)
+            .masked_fill(cut, arm)
+            .masked_fill(strap, Piece.HAIR)
+        )
     piece[among(items, (Item.HAIR, Item.HAT))] = Piece.HAIR
-    neck = cutout.project(body.bones.positions[Joint.NECK])
     carried = person & (items == Item.CARRIED)
     if held is None:
         cloth = person & among(items, GARMENTS) & (piece == Piece.CORE)
@@ -109,8 +117,13 @@ def find_pieces(body: Body, cutout: Cutout, held: Tensor | None) -> Pieces:
     else:
         carried = person & (cutout.grid.take(held) > 0.5)
     piece[carried & ~thick(carried, unit)] = Piece.HAIR
-    hands = piece * (person & among(piece, ARM_PIECES) & (stretches > Stretch.FOREARM))
-    near_hands, specks = grow(hands > 0, SPECK_M * unit), torch.zeros_like(person)
+    hands = piece * (
+        person & among(piece, ARM_PIECES) & among(stretches, (Stretch.OPEN_HAND, Stretch.FIST))
+    )
+    near_hands, specks = (
+        grow(person & among(piece, ARM_PIECES) & (stretches > Stretch.FOREARM), SPECK_M * unit),
+        torch.zeros_like(person),
+    )
     for thing, holder in things_of(carried, Carrier(person, limbs, hands, arms, neck, unit)):
         if held is not None:
             holder = int(look_up(distance_to(thing), arms[:, 2:].mean(1)).argmin())
@@ -190,9 +203,10 @@ def _cloth_in(carried: Tensor, cloth: Tensor, photo: Tensor, unit: float) -> Ten
 
 
 def _gather_scraps(piece: Tensor, items: Tensor, person: Tensor, unit: float) -> None:
-    """A bit of skin or of a thing that a hand or a held thing hems in is part of that. In place."""
+    """A bit of skin, hair or a thing that a hand or a held thing hems in is part of that. In place."""
     loose = person & (piece == Piece.CORE) & ~among(items, (*GARMENTS, Item.SHOES))
-    for scrap in pieces(loose, 4):
+    hair = person & (piece == Piece.HAIR) & (items == Item.HAIR)
+    for scrap in chain(pieces(loose, 4), pieces(hair, 4)):
         if scrap.count_nonzero() > SCRAP_M2 * unit**2:
             continue
         box = Box.of_mask(scrap).grown(3) & Box.of_image(scrap)

@@ -33,6 +33,7 @@ from .shoulder import Shoulder
 ODD_RIM_M = 0.018  # this near to an arm, an odd colour is a gap, a deep shadow or the arm's
 BAG_REACH_M = 0.05
 CHINK_M = 0.02
+SLIT_M, SLIT_CONTRAST = 0.016, 0.09
 SLIVER_M = 0.008  # half the width of what is a rim of an arm, and no part of the trunk
 SHADOW_M = 0.035  # how far beside what lay on it the trunk is lightened
 MARKS_M, DEEP_SHADE = 0.03, 0.8  # what is this near and this dark cannot be lightened
@@ -66,6 +67,7 @@ def trunk_pictures(
     person, rows = chart.alpha > 0.5, torch.arange(len(own))[:, None]
     cover = (person & (~own | view.unsure)) | view.hidden
     head = rows < view.neck_row
+    cover |= _slits(chart.colour, person & ~cover, cover & ~view.hair & ~head, person, unit)
     bags = own & person & (view.items == Item.CARRIED)
     bags = joined_to(bags, grow(bags, -0.012 * unit))
     cloth = person & ~cover & ~bags
@@ -83,7 +85,8 @@ def trunk_pictures(
     opacity = torch.where(head, skull, flanks.opacity * _leg_gap(view, shown))
     # Between fingers the matte takes cloth for background.
     chinks = (chart.alpha < 0.95) & grow(cover & ~view.hair, CHINK_M * unit) & ~head
-    chinks &= (grow(opacity > 0.5, -0.008 * unit) & view.bare) | flanks.guessed
+    chinks &= grow(opacity > 0.5, -0.008 * unit) & view.bare
+    chinks |= (chart.alpha < 0.95) & flanks.guessed & chart.in_frame
     filled, cover = filled.masked_fill(chinks, 1), cover | chinks
     opacity = opacity * filled
     opacity = torch.maximum(
@@ -139,6 +142,17 @@ def trunk_pictures(
         light,
     )
     return torch.cat([colour, opacity[..., None]], -1), seen, items, flanks
+
+
+def _slits(colour: Tensor, cloth: Tensor, arms: Tensor, person: Tensor, unit: float) -> Tensor:
+    """Bool: background between an arm and the trunk, which the matte has taken for cloth."""
+    edge = cloth & grow(arms, 1.5 * CHINK_M * unit) & grow(~person, 3 * CHINK_M * unit)
+    edge &= grow(~cloth, SLIT_M * unit)
+    inner = (cloth & ~grow(~cloth, SLIT_M * unit)).float()
+    apart = (colour - local_mean(colour, inner, SLIT_M * unit)).norm(dim=-1, keepdim=True)
+    unrest = local_mean(apart, inner, 2 * SLIT_M * unit)
+    odd = edge & (apart > SLIT_CONTRAST + 3 * unrest)[..., 0] & (blur(inner, SLIT_M * unit) > 0.02)
+    return edge & grow(joined_to(odd, grow(odd, -1.5)), 2)
 
 
 def _marks_of_hands(view: TrunkView, known: Tensor, apart: Tensor) -> Tensor:
