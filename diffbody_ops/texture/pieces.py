@@ -203,7 +203,7 @@ def _cloth_in(carried: Tensor, cloth: Tensor, photo: Tensor, unit: float) -> Ten
 
 
 def _gather_scraps(piece: Tensor, items: Tensor, person: Tensor, unit: float) -> None:
-    """A bit of skin, hair or a thing that a hand or a held thing hems in is part of that. In place."""
+    """A bit of anything but clothes that an arm or a held thing hems in joins it. In place."""
     loose = person & (piece == Piece.CORE) & ~among(items, (*GARMENTS, Item.SHOES))
     hair = person & (piece == Piece.HAIR) & (items == Item.HAIR)
     for scrap in chain(pieces(loose, 4), pieces(hair, 4)):
