@@ -28,7 +28,7 @@ NEARER_DEGREES = 8.0  # another photo is drawn from only if it is nearer by this
 # Within a sheet's turn it serves well. Further, it guesses at its own far side, which may be the
 # face: so it serves only up to the first angle, and once the first photo is past the second.
 NEAR_DEGREES, FACE_HIDDEN_DEGREES = 70.0, 110.0
-MOST_HEAD_DEGREES = 35.0  # from how that photo has the head. More would show a guess.
+MOST_HEAD_DEGREES = 15.0  # from how that photo has the head, whose fit is poor without a face
 _ENDS = [Joint.HEAD, Joint.PELVIS, Joint.LEFT_KNEE, Joint.RIGHT_KNEE, *ANKLES]
 _LEVEL = torch.tensor([1.0, 0, 1])
 

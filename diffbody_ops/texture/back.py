@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from ..core.box import Box
-from ..core.pixels import blur, centres, grow, local_mean, ramp, sample
+from ..core.pixels import blur, centres, grow, local_mean, polygon, ramp, sample
 from ..perception.items import GARMENTS, Item, among
 from ..perception.snapping import extended
 from .complete import ODD_COLOUR
 
 PLACKET_M = 0.04  # to each side of the middle: buttons, a zip, a fly
+SIDEWAYS = 0.4  # within this cosine a trunk is seen from the side, and its two sides are alike
 COAT_M2 = 0.03  # less of a coat is taken for a slip of the parser
 HEM = 0.65  # the share of its columns that end above its hem
 NECKLINE_M, NECK_M = 0.012, 0.07  # above the neck's joint; and the neck's half width
@@ -33,7 +34,7 @@ class Behind:
     above_m: Tensor  # the neck's joint
     downward: Tensor  # the part of its normal
     scalp: Tensor
-    is_back: bool  # false if the photo is taken from behind
+    facing: float  # the cosine of the chest's turn from the camera
     in_profile: float  # from 0 to 1: the far side of a head in profile is like its near one
 
 
@@ -66,7 +67,8 @@ def items_behind(items: Tensor, solid: Tensor, behind: Behind, unit: float) -> T
     """The item map without hair: garments close up to the neck, and the head is skin."""
     cloth = solid & among(items, GARMENTS)
     neckline = NECKLINE_M + 0.02 * (behind.aside_m / NECK_M).square().clamp(max=2)
-    head, chest = behind.above_m > neckline, behind.above_m > -WAIST_M
+    head = (behind.above_m > neckline) & ((behind.aside_m < HAIR_WIDTH_M) | (behind.above_m > 0.08))
+    chest = behind.above_m > -WAIST_M
     trinkets = chest & among(items, (Item.ACCESSORY, Item.CARRIED)) & ~head
     covered = (items == Item.HAIR) | trinkets
     beneath = extended(items, solid & ~covered & (items != Item.BACKGROUND), 2)
@@ -83,18 +85,23 @@ def items_behind(items: Tensor, solid: Tensor, behind: Behind, unit: float) -> T
             closed & ~sides, extended(wanted, sides if sides.any() else cloth, 2), wanted
         )
     collar = among(items, GARMENTS) & (behind.above_m < 0.07)
-    kept = (items == Item.HAT) | (_between(solid & collar) & (behind.above_m < 0.04)) | collar
+    kept = (_between(solid & collar) & (behind.above_m < 0.04)) | collar
     wanted[head] = Item.SKIN
-    return torch.where(
-        head & kept, extended(items, solid & (collar | (items == Item.HAT)), 2), wanted
-    )
+    wanted = torch.where(head & kept, extended(items, solid & collar, 2), wanted)
+    return wanted.masked_fill(_hat(items, solid), Item.HAT)
+
+
+def _hat(items: Tensor, solid: Tensor) -> Tensor:
+    """From behind, no face shows under its brim."""
+    hat = solid & (items == Item.HAT)
+    return hat | polygon(centres(Box.of_image(hat).size)[hat], Box.of_image(hat).size)
 
 
 def hair_behind(items: Tensor, solid: Tensor, behind: Behind, grain: Tensor, unit: float) -> Tensor:
     """Its opacity: over the scalp, and down the back as far as it hangs in front."""
     hair = solid & (items == Item.HAIR)
     cover = ramp(behind.scalp + 0.06 * grain, 0.25, 0.75)
-    if hair.any() and behind.is_back:
+    if hair.any() and behind.facing > -SIDEWAYS:
         rows = torch.arange(len(hair))[:, None].expand_as(hair).float()
         ends = rows[hair].quantile(0.98) - unit * 0.05 * (behind.aside_m / HAIR_WIDTH_M) ** 2
         hangs = ramp((ends - rows) / unit + 0.008 * grain, -0.008, 0.012)
@@ -102,9 +109,11 @@ def hair_behind(items: Tensor, solid: Tensor, behind: Behind, grain: Tensor, uni
         on_back = ramp(edge_m, HAIR_WIDTH_M + 0.004, HAIR_WIDTH_M - 0.004)
         long = ramp(-behind.above_m[hair].quantile(0.02), -0.07, -0.05)
         cover = torch.maximum(cover, hangs * on_back * long)
-    on_head = hair & (behind.above_m > 0) & (behind.is_back | (behind.aside_m > NECK_M))
+    on_head = (
+        hair & (behind.above_m > 0) & ((behind.facing > -SIDEWAYS) | (behind.aside_m > NECK_M))
+    )
     cover = torch.maximum(cover, blur(on_head.float(), 0.002 * unit))
-    return cover * (1 - blur((items == Item.HAT).float(), 0.002 * unit))
+    return cover * (1 - blur(_hat(items, solid).float(), 0.002 * unit))
 
 
 def only_in_front(
@@ -112,7 +121,7 @@ def only_in_front(
 ) -> Tensor:
     """Bool: plackets, pockets, buttons and logos. In an all-over pattern, none stands out."""
     found = torch.zeros_like(solid)
-    for item in GARMENTS:
+    for item in GARMENTS if abs(behind.facing) > SIDEWAYS else ():
         cloth = solid & (items == item)
         inner = grow(cloth, -2 * SEAMS_M * unit - 1)
         if not inner.any():

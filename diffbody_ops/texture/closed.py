@@ -174,14 +174,14 @@ class Closed:
             for one in hull.solid.of(fields.flatten(0, 1)).unbind(1)
         )
         frames = self._layers.body.bones.orientations
-        is_back = bool(frames[Joint.SPINE3, 2, 2] < 0)
+        facing = -float(frames[Joint.SPINE3, 2, 2])
         in_profile = float(ramp(frames[Joint.HEAD, 2, 0].abs(), *PROFILE))
         return Unrolled(
             sample(front.colour, texels, sharp=True).clamp_(0, 1),
             look_up(front.items, texels),
             drawn.covered,
             _laid(drawn, hull.angles[:, None])[..., 0],
-            Behind(aside_m.abs(), rest[0], rest[1], rest[2], is_back, in_profile),
+            Behind(aside_m.abs(), rest[0], rest[1], rest[2], facing, in_profile),
             self._unit,
         )
 

@@ -22,6 +22,7 @@ NAPE_SHADE = 0.88
 # Below the neck's joint: the skin whose colour a back takes, and where that on the back is plain.
 THROAT_M, BARE_BACK_M = 0.1, 0.2
 LEAST_HAIR_M2, CROWN_M = 0.001, 0.04  # with less hair, so much of the top of the head stands for it
+UNDER_A_HAT = torch.tensor([0.16, 0.12, 0.1])  # the commonest colour of hair
 STRAND_M = (0.008, 0.06)  # of hair that ends above the nape, and of long hair
 
 
@@ -97,13 +98,15 @@ def _with_hair(half: Unrolled, front: Tensor, back: Tensor) -> list[Tensor]:
     scalp, source = half.inside & (behind.scalp > 0.5), half.showing(Item.HAIR)
     if not scalp.any():
         return [front, back]
+    colour = half.colour
     if source.sum() < LEAST_HAIR_M2 * unit**2:
         source = scalp & (behind.above_m > behind.above_m[scalp].max() - CROWN_M)
+        colour = colour.where(half.items[..., None] != Item.HAT, UNDER_A_HAT)
     places = centres(size)
     crown = torch.stack([places[scalp][:, 0].mean(), places[scalp][:, 1].min()])
     long = float(ramp(behind.above_m[source].quantile(0.02), 0.12, 0.04))
     grain = strands(size, crown, STRAND_M[0] + long * (STRAND_M[1] - STRAND_M[0]), unit)
-    made = hair_like(half.colour, source, grain, (places[..., 1] - crown[1]) / unit, unit)
+    made = hair_like(colour, source, grain, (places[..., 1] - crown[1]) / unit, unit)
     own = blur((half.items == Item.HAIR).float(), 0.7)
     cover = hair_behind(half.items, half.inside, behind, grain, unit)
     beside = made.lerp(half.colour, half.head_on[..., None])
