@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 from .box import Box
 
 Array = np.ndarray
+_DILATED_PX = 5  # up to this radius, a dilation is quicker than a map of distances
 
 
 @dataclass(frozen=True)
@@ -132,27 +133,53 @@ def blur(picture: Tensor, sigma: float) -> Tensor:
     return resize(torch.from_numpy(blurred), size)
 
 
+def planes(picture: Tensor) -> list[Tensor]:
+    """An (H, W, C) picture's channels, each dense: torch is several times slower across them."""
+    return [torch.from_numpy(plane) for plane in cv2.split(array(picture))]
+
+
+def merged(channels: Iterable[Tensor]) -> Tensor:
+    """(H, W) planes as one (H, W, C) picture."""
+    picture = torch.from_numpy(cv2.merge([array(plane) for plane in channels]))
+    return picture.view(*picture.shape[:2], -1)
+
+
+def dot(first: Iterable[Tensor], second: Iterable[Tensor]) -> Tensor:
+    """Of two colours that are given as planes, at each pixel."""
+    (a, b), *rest = zip(first, second, strict=True)
+    total = a * b
+    for a, b in rest:
+        total.addcmul_(a, b)
+    return total
+
+
+def length(picture: Tensor) -> Tensor:
+    """(H, W): the norm of each pixel of an (H, W, C) picture."""
+    return (picture.square() @ torch.ones(picture.shape[-1])).sqrt_()
+
+
 def local_mean(picture: Tensor, weight: Tensor, sigma: float) -> Tensor:
     """The (H, W, C) picture's mean around each pixel, counting pixels by their (H, W) weight."""
-    sums = blur(torch.cat([picture * weight[..., None], weight[..., None]], -1), sigma)
-    return sums[..., :-1] / sums[..., -1:].clamp_min(1e-6)
+    total = blur(weight.float(), sigma).clamp_min_(1e-6)
+    return merged(blur(plane.mul_(weight), sigma).div_(total) for plane in planes(picture))
 
 
 def spread(picture: Tensor, known: Tensor) -> Tensor:
     """Continues an (H, W, C) picture smoothly from where the soft (H, W) `known` is set."""
-    levels = [torch.cat([picture * known[..., None], known[..., None]], -1)]
-    while max(levels[-1].shape[:2]) > 1:
-        levels.append(torch.from_numpy(cv2.pyrDown(levels[-1].numpy())))
-    coarsest = levels.pop()
-    filled = coarsest[..., :-1] / coarsest[..., -1:].clamp_min(1e-12)
-    for level in reversed(levels):
-        coarse = resize(filled, Box.of_image(level).size).reshape(*level.shape[:2], -1)
-        weight = level[..., -1:]
+    levels = [[array(plane.mul_(known)) for plane in planes(picture)] + [array(known.float())]]
+    while max(levels[-1][0].shape) > 1:
+        levels.append([cv2.pyrDown(plane) for plane in levels[-1]])
+    *sums, weight = levels.pop()
+    filled: list[Array] = [plane / np.maximum(weight, 1e-12) for plane in sums]
+    for *sums, weight in reversed(levels):
         # A few known pixels outweigh the coarse guess.
-        gain = 1 if len(level) == len(picture) else 4
-        own = (weight * gain).clamp(max=1)
-        filled = torch.addcmul(coarse * (1 - own), level[..., :-1], own / weight.clamp_min(1e-12))
-    return filled
+        own = np.minimum(weight * (1 if len(weight) == len(picture) else 4), 1)
+        rest, gain = 1 - own, own / np.maximum(weight, 1e-12)
+        filled = [
+            cv2.accumulateProduct(plane, gain, cv2.resize(coarse, weight.shape[::-1]) * rest)
+            for plane, coarse in zip(sums, filled, strict=True)
+        ]
+    return merged(map(torch.from_numpy, filled))
 
 
 def distance_to(mask: Tensor) -> Tensor:
@@ -168,16 +195,22 @@ def depth_in(mask: Tensor) -> Tensor:
 
 def grow(mask: Tensor, radius: float) -> Tensor:
     """A bool mask, wider by `radius` pixels all round, or narrower if that is negative."""
-    return distance_to(mask) <= radius if radius >= 0 else distance_to(~mask) > -radius
+    if radius < 0:
+        return ~grow(~mask, -radius)
+    if radius > _DILATED_PX:
+        return distance_to(mask) <= radius
+    reach = int(radius)
+    middle = torch.zeros(2 * reach + 1, 2 * reach + 1, dtype=torch.bool)
+    middle[reach, reach] = True
+    return torch.from_numpy(cv2.dilate(array(mask), array(distance_to(middle) <= radius))).bool()
 
 
 def joined_to(mask: Tensor, seeds: Tensor) -> Tensor:
     """The connected pieces of a bool mask that hold a seed."""
     count, labels = cv2.connectedComponents(array(mask.contiguous()))
-    piece = torch.from_numpy(labels).long()
-    kept = torch.zeros(count, dtype=torch.bool)
-    kept[piece[seeds & mask]] = True
-    return kept[piece]
+    kept = np.zeros(count, bool)
+    kept[labels[(seeds & mask).numpy()]] = True
+    return torch.from_numpy(kept.take(labels.astype(np.intp)))
 
 
 def pieces(mask: Tensor, least: float = 0) -> Iterator[Tensor]:
@@ -202,15 +235,17 @@ def guided(guide: Tensor, values: Tensor, radius: int, flatness: float) -> Tenso
     is in its contrib build, which other packs often overwrite.
     """
 
-    def mean(picture: Tensor) -> Tensor:
-        return torch.from_numpy(cv2.blur(array(picture), (2 * radius + 1,) * 2)).view_as(picture)
+    def mean(plane: Tensor) -> Tensor:
+        return torch.from_numpy(cv2.blur(array(plane), (2 * radius + 1,) * 2))
 
-    values = values[..., None]
-    usual, level = mean(guide), mean(values)
-    variance = (mean(guide * guide) - usual * usual).sum(-1, keepdim=True)
-    slope = (mean(guide * values) - usual * level) / (variance + flatness)
-    offset = level[..., 0] - (slope * usual).sum(-1)
-    return (mean(slope) * guide).sum(-1) + mean(offset)
+    colours, level = planes(guide), mean(values)
+    usual = [mean(colour) for colour in colours]
+    variance = mean(dot(colours, colours)).sub_(dot(usual, usual)).add_(flatness)
+    slope = [
+        mean(colour * values).addcmul_(around, level, value=-1).div_(variance)
+        for colour, around in zip(colours, usual, strict=True)
+    ]
+    return dot(map(mean, slope), colours).add_(mean(level - dot(slope, usual)))
 
 
 def unlike(image: Tensor, these: Tensor, those: Tensor) -> Tensor:

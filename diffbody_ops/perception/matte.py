@@ -5,7 +5,20 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..core.pixels import blur, depth_in, grow, guided, joined_to, local_mean, ramp, spread
+from ..core.pixels import (
+    blur,
+    depth_in,
+    dot,
+    grow,
+    guided,
+    joined_to,
+    length,
+    local_mean,
+    merged,
+    planes,
+    ramp,
+    spread,
+)
 
 # Colours closer than this on the two sides of an edge say little about it, and the outline stands.
 TELLING_CONTRAST = 0.12
@@ -27,14 +40,16 @@ def soften(image: Tensor, outline: Tensor, doubt_px: Tensor) -> Tensor:
     reach = float(doubt_px.min())
     alpha = prior
     inner, outer = sure_in.float(), sure_out.float()
+    colours = planes(image)
     for sigma in (reach, reach / 2):
-        front, back = _nearby(image, inner, sigma), _nearby(image, outer, sigma)
-        step = front - back
-        contrast = step.square().sum(-1)
-        mix = (((image - back) * step).sum(-1) / contrast.clamp_min(1e-6)).clamp(0, 1)
-        misfit = (image - torch.addcmul(back, mix[..., None], step)).square().sum(-1)
+        front, back = _nearby(colours, inner, sigma), _nearby(colours, outer, sigma)
+        step, from_back = _minus(front, back), _minus(colours, back)
+        contrast = dot(step, step)
+        mix = (dot(from_back, step) / contrast.clamp_min(1e-6)).clamp_(0, 1)
+        missed, from_front = _minus(from_back, [mix * one for one in step]), _minus(colours, front)
+        misfit = dot(missed, missed)
         # On grass or print, colours stray from their neighbours' mean without any edge.
-        apart = torch.minimum((image - front).square().sum(-1), (image - back).square().sum(-1))
+        apart = torch.minimum(dot(from_front, from_front), dot(from_back, from_back))
         busy = local_mean(apart[..., None], torch.maximum(inner, outer), sigma)[..., 0]
         trust = contrast / (contrast + TELLING_CONTRAST**2 + 8 * (misfit + busy))
         alpha = torch.lerp(alpha, mix, ramp(blur(trust, 1.0), 0.3, 0.8))
@@ -54,7 +69,7 @@ def seen_through(image: Tensor, outline: Tensor, gaps: Tensor, unit: float) -> T
     if not ground.any():
         return torch.zeros_like(outline)
     backdrop = spread(local_mean(image, ground.float(), 0.02 * unit), ground.float())
-    apart = (blur(image, 0.7) - backdrop).norm(dim=-1)
+    apart = length(blur(image, 0.7) - backdrop)
     unrest = spread(local_mean(apart[..., None], ground.float(), 0.04 * unit), ground.float())[
         ..., 0
     ]
@@ -70,15 +85,24 @@ def foreground(image: Tensor, alpha: Tensor, sigma: float) -> Tensor:
 
     This is blur fusion (Forte and Pitie 2021). Opaque pixels keep their colour exactly.
     """
-    front = _nearby(image, alpha.pow(4), sigma)
-    back = _nearby(image, (1 - alpha).pow(4), sigma)
-    opacity = alpha[..., None]
-    unmixed = front + opacity * (image - torch.lerp(back, front, opacity))
-    return torch.where(opacity == 1, image, unmixed.clamp_(0, 1))
+    colours, opaque = planes(image), alpha == 1
+    fronts = _nearby(colours, alpha.square().square_(), sigma)
+    backs = _nearby(colours, (1 - alpha).square_().square_(), sigma)
+    return merged(
+        colour.where(opaque, front.addcmul(alpha, colour - back.lerp(front, alpha)).clamp_(0, 1))
+        for colour, front, back in zip(colours, fronts, backs, strict=True)
+    )
 
 
-def _nearby(image: Tensor, weight: Tensor, sigma: float) -> Tensor:
+def _minus(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
+    return [a - b for a, b in zip(first, second, strict=True)]
+
+
+def _nearby(colours: list[Tensor], weight: Tensor, sigma: float) -> list[Tensor]:
     """The mean colour of the weighted pixels close by, or further off where there are none."""
-    far = local_mean(image, weight, 4 * sigma)
-    sums = blur(torch.cat([image * weight[..., None], weight[..., None]], -1), sigma)
-    return (sums[..., :3] + 1e-3 * far) / (sums[..., 3:] + 1e-3)
+    near, far = blur(weight, sigma).add_(1e-3), blur(weight, 4 * sigma).clamp_min_(1e-6)
+    weighted = (plane * weight for plane in colours)
+    return [
+        blur(one, sigma).addcdiv_(blur(one, 4 * sigma), far, value=1e-3).div_(near)
+        for one in weighted
+    ]

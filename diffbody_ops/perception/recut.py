@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from ..core.box import Box
-from ..core.pixels import array, centres, distance_to, guided, ramp
+from ..core.pixels import array, distance_to, guided, ramp
 
 COLOURS, ROUNDS = 20, 2
 # In logits: what a pixel gains for lying `doubt` inside, the most that its colour counts for, and
@@ -36,13 +36,13 @@ def recut(mask: Tensor, rivals: Tensor, image: Tensor, doubt_px: float, reach_px
     depth = torch.where(own, distance_to(others), -distance_to(own)) / doubt_px
     near = either & (depth.abs() < 1 + 2 * reach_px / doubt_px)
     kinds = _kinds_of_colour(image, near)
-    cells = (centres(box.size)[near] / reach_px * 2).long()
+    cells = ((near.nonzero().flip(1) + 0.5) / reach_px * 2).long()
     size = (cells.amax(0) + 1).tolist()
     bins = (cells[:, 1] * size[0] + cells[:, 0]) * COLOURS + kinds
     weights, logits = 0.1 + ramp(depth[near].abs(), 0.2, 1), PLACE * depth.clamp(-2, 2)
     for _ in range(ROUNDS):
-        sides = (logits[near] > 0, logits[near] <= 0)
-        here, there = (_shares(bins, weights * side, size)[bins] for side in sides)
+        ours = logits[near] > 0
+        here, there = (_shares(bins, weights * side, size)[bins] for side in (ours, ~ours))
         ratio = torch.nn.functional.softshrink((here / there).log(), CHANCE)
         say = torch.zeros_like(depth).masked_scatter_(near, ratio.clamp(-MOST_SAY, MOST_SAY))
         logits = guided(image, say, 1, 1e-3) + PLACE * depth.clamp(-2, 2)
@@ -62,7 +62,7 @@ def _kinds_of_colour(image: Tensor, chosen: Tensor) -> Tensor:
     for _ in range(4):
         members = one_hot(torch.cdist(some, means).argmin(1), COLOURS).float().T
         means = (members @ some + 1e-3 * means) / (members.sum(1, keepdim=True) + 1e-3)
-    return torch.cdist(colours, means).argmin(1)
+    return torch.addmm(means.square().sum(1), colours, means.T, alpha=-2).min(1).indices
 
 
 def _shares(bins: Tensor, weights: Tensor, size: list[int]) -> Tensor:

@@ -24,8 +24,11 @@ from ..core.pixels import (
     cut,
     distance_to,
     grow,
+    length,
     local_mean,
     look_up,
+    merged,
+    planes,
     ramp,
     resize,
     sample,
@@ -78,7 +81,7 @@ class Filled:
         if grain > 1:
             sigma = 0.5 * grain * size[0] / small[0]
             voted = result - blur(result, sigma)
-            faint = ramp(blur(voted.norm(dim=-1), 2 * sigma), *LINES)[..., None]
+            faint = ramp(blur(length(voted), 2 * sigma), *LINES)[..., None]
             detail = detail.lerp(sample(fine - blur(fine, sigma), places) - voted, faint)
         return detail.mul_(copied).add_(result).clamp_(0, 1)
 
@@ -129,24 +132,23 @@ def fill(image: Tensor, hole: Tensor, known: Tensor, source: Tensor | None = Non
 
 def _with_busyness(image: Tensor, known: Tensor) -> Tensor:
     inner = grow(known, -1.5).float()
-    detail = (image - blur(image, 1.5)).norm(dim=-1, keepdim=True).clamp(max=0.1)
+    detail = length(image - blur(image, 1.5)).clamp_(max=0.1)[..., None]
     return torch.cat([image, BUSY_WEIGHT * local_mean(detail, inner, 2.5)], -1)
 
 
 def _calmed(filled: Tensor, image: Tensor, known: Tensor) -> Tensor:
     grid = Grid.within(Box.of_image(image), 40_000)
-    detail = (image - local_mean(image, known.float(), 2.0)).abs().mean(-1, keepdim=True) * known[
-        ..., None
-    ]
     share = grid.take(known.float())
     sure = share > 0.99
     if not sure.any():
         return filled
-    detail = spread(
-        local_mean(grid.take(detail[..., 0])[..., None], sure.float(), 1.5), sure.float()
-    )[..., 0]
+    detail = (image - local_mean(image, known.float(), 2.0)).abs_() @ torch.full((3,), 1 / 3)
+    detail = local_mean(grid.take(detail * known)[..., None], sure.float(), 1.5)
+    detail = spread(detail, sure.float())[..., 0]
     reach = CALM_REACH * max(grid.size)
     calm = ramp(detail, *CALM[::-1]) * ramp(distance_to(sure), 2 * reach, reach)
+    if not calm.any():
+        return filled
     small = grid.take(image)
     smooth = _bridged(small, sure)
     smooth = torch.lerp(
@@ -162,8 +164,7 @@ def _no_sharper(filled: Tensor, known: Tensor) -> Tensor:
     if not sure.any():
         return filled
     detail = filled - blur(filled, 1.6)
-    power = detail.square().sum(-1, keepdim=True)
-    own = blur(power[..., 0].contiguous(), 2.0)
+    own = blur(length(detail).square_(), 2.0)
     most = torch.from_numpy(cv2.dilate(array(own * sure), torch.ones(17, 17).byte().numpy()))
     usual = spread(most[..., None], sure)[..., 0]
     return filled - detail * (1 - (usual / (own + 1e-8)).clamp(max=1))[..., None]
@@ -174,22 +175,22 @@ def _bridged(picture: Tensor, known: Tensor) -> Tensor:
     ends = local_mean(picture, known.float(), 0.6)
     total, weights = 1e-7 * spread(picture, known.float()), torch.full_like(picture[..., :1], 1e-7)
     for axis, favour in ((1, 2.0), (0, 1.0)):
-        length = known.shape[axis]
-        place = torch.arange(length).unsqueeze(1 - axis).expand_as(known)
+        side = known.shape[axis]
+        place = torch.arange(side).unsqueeze(1 - axis).expand_as(known)
         before = torch.where(known, place, -1).cummax(axis).values
-        after = torch.where(known, place, length).flip(axis).cummin(axis).values.flip(axis)
+        after = torch.where(known, place, side).flip(axis).cummin(axis).values.flip(axis)
         first, last = (
-            ends.gather(axis, index.clamp(0, length - 1)[..., None].expand_as(ends))
+            ends.gather(axis, index.clamp(0, side - 1)[..., None].expand_as(ends))
             for index in (before, after)
         )
         span = (after - before).clamp_min(1)[..., None]
         # Lines that cross a bridge near its ends would be cut by it.
         pairs = known & known.roll(1, axis)
-        change = (picture - picture.roll(1, axis)).norm(dim=-1, keepdim=True)
+        change = length(picture - picture.roll(1, axis))[..., None]
         crossing = spread(local_mean(change, pairs.float(), 3.0), pairs.float())
-        doubt = (first - last).norm(dim=-1, keepdim=True) + CROSSING * crossing + 0.03
+        doubt = length(first - last)[..., None] + CROSSING * crossing + 0.03
         weight = favour / (span * doubt).square()
-        weight = weight * ((before >= 0) & (after < length))[..., None]
+        weight = weight * ((before >= 0) & (after < side))[..., None]
         total = total + weight * first.lerp(last, (place - before)[..., None] / span)
         weights = weights + weight
     return total / weights
@@ -338,12 +339,14 @@ class _Level:
         for down in range(2):
             for across in range(2):
                 blocks[y + down, x + across] += quarters[:, down, :, across]
-        sums = blocks.transpose(1, 2).reshape(*self.hole.shape, -1)
-        voted, covered = sums[..., :-1] / sums[..., -1:].clamp_min(1e-9), sums[..., -1] > 0
+        *sums, weight = planes(blocks.transpose(1, 2).reshape(*self.hole.shape, -1))
+        covered = weight > 0
+        weight.clamp_min_(1e-9)
+        voted = merged(plane.div_(weight) for plane in sums)
         # Whatever the patches miss on the hole's rim is spread inward, which leaves no seam.
         rim = self.rim & covered
         if rim.any():
-            reach = (-distance_to(rim) / SEAM_PX).exp()[..., None]
-            voted += spread(self.picture - voted, rim.float()) * reach
-        self.picture = torch.where((self.hole & covered)[..., None], voted, self.picture)
+            reach = (-distance_to(rim) / SEAM_PX).exp()
+            voted.addcmul_(spread(self.picture - voted, rim.float()), merged([reach] * CHANNELS))
+        cv2.copyTo(array(voted), array(self.hole & covered), array(self.picture))
         return covered
