@@ -6,10 +6,14 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pooch
 
 from .errors import NetworkFileError
+
+if TYPE_CHECKING:
+    from torch import nn
 
 CHUNK_BYTES = 1 << 18
 
@@ -23,10 +27,17 @@ class WeightFile:
 
 @dataclass(frozen=True)
 class Models:
-    """The folder of weight files. `progress` is told a download's bytes done and bytes in all."""
+    """The folder of weight files.
+
+    Attributes:
+        progress: is told a download's bytes done and bytes in all.
+        load: moves a network to a faster device, and leaves that many bytes free there for its
+            work. Without it, networks run on the CPU.
+    """
 
     folder: Path
     progress: Callable[[int, int], None] | None = field(default=None, compare=False)
+    load: Callable[[nn.Module, int], None] | None = field(default=None, compare=False)
 
     def path(self, file: WeightFile) -> Path:
         """The file's place on disk. One that is already there is used as it is."""

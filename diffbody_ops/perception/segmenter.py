@@ -76,19 +76,14 @@ class Segmenter:
 
 
 def encode(image: Tensor, models: Models) -> Segmenter:
-    weights = load_weights(models, SEGMENTER, "vision_encoder.backbone.blocks.")
+    blocks, weights = load_weights(models, SEGMENTER, "vision_encoder.backbone.blocks.")
     backbone, neck = weights / "vision_encoder.backbone", weights / "vision_encoder.neck.convs"
     patches = backbone.pair("patch_embed.projection")
     x = fn.conv2d(as_batch(image), *patches, stride=MASK_STRIDE, padding=3)
     x = x + fn.interpolate(backbone["pos_embed"], x.shape[2:], mode="bicubic")
     x = x + backbone["pos_embed_window"].tile(x.shape[2] // 8, x.shape[3] // 8)
-    x = x.permute(0, 2, 3, 1).contiguous()
-    stages: list[Tensor] = []
-    for index, (heads, window) in enumerate(_BLOCKS):
-        x = _block(backbone / f"blocks.{index}", x, heads, window, index - 1 in _STAGE_ENDS)
-        if index in _STAGE_ENDS:
-            stages.append(neck.linear(str(3 - len(stages)), x))
-    fine, middle, coarse, coarsest = stages
+    stages = blocks.run(_stages, x.permute(0, 2, 3, 1).contiguous(), models)
+    fine, middle, coarse, coarsest = (neck.linear(str(3 - i), x) for i, x in enumerate(stages))
     coarse = coarse + coarsest.repeat_interleave(2, 1).repeat_interleave(2, 2)
     return Segmenter(
         weights,
@@ -96,6 +91,15 @@ def encode(image: Tensor, models: Models) -> Segmenter:
         weights.linear("mask_decoder.conv_s1", middle),
         weights.linear("mask_decoder.conv_s0", fine),
     )
+
+
+def _stages(blocks: Weights, x: Tensor) -> list[Tensor]:
+    stages = []
+    for index, (heads, window) in enumerate(_BLOCKS):
+        x = _block(blocks / str(index), x, heads, window, index - 1 in _STAGE_ENDS)
+        if index in _STAGE_ENDS:
+            stages.append(x)
+    return stages
 
 
 def _head(weights: Weights, x: Tensor) -> Tensor:
@@ -123,9 +127,14 @@ def _block(weights: Weights, x: Tensor, heads: int, window: int, halves: bool) -
     normed = weights.norm("layer_norm1", x, 1e-6)
     tall, wide = (window, window) if window else x.shape[1:3]
     down, across = -(-x.shape[1] // tall), -(-x.shape[2] // wide)
-    padded = fn.pad(normed, (0, 0, 0, across * wide - x.shape[2], 0, down * tall - x.shape[1]))
+    # A window that overhangs the picture is padded with zeros, of which the layer makes its bias.
+    padded = weights.linear("attn.qkv", normed)
+    if (down * tall, across * wide) != x.shape[1:3]:
+        own, bias = padded, weights["attn.qkv.bias"].to(padded.dtype)
+        padded = bias.repeat(1, down * tall, across * wide, 1)
+        padded[:, : x.shape[1], : x.shape[2]] = own
     windows = padded.view(down, tall, across, wide, -1).transpose(1, 2).flatten(0, 1)
-    query, key, value = weights.linear("attn.qkv", windows).chunk(3, -1)
+    query, key, value = windows.chunk(3, -1)
     if halves:
         x, query = _halve(weights.linear("proj", normed)).float(), _halve(query)
     mixed = attention(query.flatten(1, 2), key.flatten(1, 2), value.flatten(1, 2), heads)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as fn
 
 from ..core.weights import Models, WeightFile
@@ -19,6 +20,9 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 PRECISION = (
     torch.bfloat16 if getattr(torch.cpu, "_is_avx512_bf16_supported", bool)() else torch.float32
 )
+# The room that the blocks' work is given on a device, in sizes of their input. Too much has other
+# models unloaded for nothing, and too little runs out of memory.
+WORKING_COPIES = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,25 +49,49 @@ class Weights:
         return fn.layer_norm(x, x.shape[-1:], *self.pair(name), eps)
 
 
-def load_weights(models: Models, file: WeightFile, blocks: str) -> Weights:
-    """The file's tensors, with the matrices under the prefix `blocks` in `PRECISION`."""
+Layers = Callable[[Weights, Tensor], list[Tensor]]
+
+
+class Blocks(nn.Module):
+    """A transformer's repeated blocks. They are nearly all of its work, and may run on a device."""
+
+    def __init__(self, tensors: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.names = list(tensors)
+        self.values = nn.ParameterList(nn.Parameter(one, False) for one in tensors.values())
+
+    def run(self, layers: Layers, tokens: Tensor, models: Models) -> list[Tensor]:
+        """What `layers` makes of the weights and the tokens. In and out are on the CPU."""
+        if models.load:
+            models.load(self, WORKING_COPIES * tokens.nbytes)
+        weights = Weights(dict(zip(self.names, self.values, strict=True)))
+        return [one.cpu() for one in layers(weights, tokens.to(self.values[0].device))]
+
+
+def load_weights(models: Models, file: WeightFile, prefix: str) -> tuple[Blocks, Weights]:
+    """The file's tensors under the blocks' `prefix`, and the rest."""
     path = models.path(file)
+    precision = torch.float32 if models.load else PRECISION
     try:
-        weights = _read(path, path.stat().st_mtime_ns, blocks, PRECISION)
+        blocks, rest = _read(path, path.stat().st_mtime_ns, prefix, precision)
     except SafetensorError as error:
         raise wrong_file(file, path) from error
-    if not any(name.startswith(blocks) for name in weights.tensors):
+    if not blocks.names:
         raise wrong_file(file, path)
-    return weights
+    return blocks, rest
 
 
 @lru_cache(maxsize=2)
-def _read(path: Path, _modified_ns: int, blocks: str, precision: torch.dtype) -> Weights:
-    with safe_open(path, "pt") as file:
+def _read(
+    path: Path, _modified_ns: int, prefix: str, precision: torch.dtype
+) -> tuple[Blocks, Weights]:
+    # A host may move the blocks outside inference mode, which inference tensors would not allow.
+    with torch.inference_mode(False), safe_open(path, "pt") as file:
         names = [name for name in file.keys() if not name.startswith("memory")]  # noqa: SIM118
-        tensors = {name: file.get_tensor(name) for name in names}
-    fast = {n: t.to(precision) for n, t in tensors.items() if n.startswith(blocks) and t.ndim == 2}
-    return Weights(tensors | fast)
+        rest = {name: file.get_tensor(name) for name in names}
+        own = {n.removeprefix(prefix): rest.pop(n) for n in names if n.startswith(prefix)}
+        blocks = Blocks({n: t.to(precision) if t.ndim == 2 else t for n, t in own.items()})
+    return blocks, Weights(rest)
 
 
 def as_batch(image: Tensor) -> Tensor:

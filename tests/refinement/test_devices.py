@@ -1,4 +1,4 @@
-"""The diffusion nodes in a real ComfyUI on a second device, which tests/second_device simulates."""
+"""The nodes in a real ComfyUI on a second device, which tests/second_device simulates."""
 
 from contextlib import ExitStack
 from functools import cache
@@ -24,7 +24,7 @@ from diffusion_prompts import (
     person,
     trainer,
 )
-from prompts import node, tensor_out, tensors
+from prompts import node, tensor_in, tensor_out, tensors
 
 TWICE = {"iterations": 2, "steps": 2}
 EXACT = TWICE | {"preset": "paper"}  # the CPU then refines in float32
@@ -104,6 +104,23 @@ def test_a_device_in_half_precision_gives_the_cpus_picture(host, device_host, ki
         assert 0 < 255 * (on_device - on_cpu).abs().max() < WORK[work][1]
     else:  # two passes nearly tie, and rounding has chosen the other
         torch.testing.assert_close(losses, its_losses, rtol=0.02, atol=0)
+
+
+def test_the_geometrys_transformers_run_on_the_device_and_leave_it_when_told(
+    host, device_host, photo
+):
+    def mask(running, picture):
+        fit = node("DiffBodyFitSMPLX", image=["photo", 0])
+        prompt = {"photo": tensor_in(running, picture[None]), "fit": fit}
+        return tensors(running.run(prompt | {"out": tensor_out(["fit", 1])}), "out")[0]
+
+    # No other test fits this picture, and the device comes first: so nothing is remembered of it.
+    running, picture = device_host("paged"), photo[3:, 5:] * 0.99
+    on_device = mask(running, picture)
+    assert check(running, {}, "transformer_devices") == ["npu", "npu"]
+    assert check(running, {}, "transformer_devices", unload=True) == ["cpu", "cpu"]
+    on_cpu = mask(host, picture)
+    assert on_cpu.mean() > 0.05 and (on_device - on_cpu).abs().sum() < 0.01 * on_cpu.sum()
 
 
 @cache

@@ -68,6 +68,15 @@ def losses_on_the_device():
     ours("nodes.host.judges").LOSS_DEVICES.add(comfy.model_management.get_torch_device().type)
 
 
+def transformer_devices(unload=False):
+    """Where the geometry's transformers are, of those that the host has loaded."""
+    kind = ours("diffbody_ops.perception.transformer").Blocks
+    loaded = [one.model for one in comfy.model_management.loaded_models()]
+    if unload:
+        comfy.model_management.unload_all_models()
+    return [one.values[0].device.type for one in loaded if isinstance(one, kind)]
+
+
 def device_operators():
     return sorted(importlib.import_module("device").OPERATORS)
 
