@@ -6,6 +6,7 @@ import argparse
 import os
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from comfy_host import (
@@ -13,10 +14,13 @@ from comfy_host import (
     EXAMPLE,
     PYTHON,
     ROOT,
+    VENV,
+    Prompt,
     PromptError,
     device_flags,
     host_command,
     host_environment,
+    running_host,
 )
 from demo import WORKFLOWS, demo
 from dev_setup import setup, setup_browser_tests
@@ -24,14 +28,31 @@ from dev_setup import setup, setup_browser_tests
 
 def test(pytest_arguments: list[str]) -> int:
     setup_browser_tests()
-    checks = [
-        _module("ruff", "check", "."),
-        _module("ruff", "format", "--check", "."),
-        _check_types(),
-        # Two torch processes starve each other unless each keeps to one thread.
-        _module("pytest", "-n", "2", "--dist", "loadfile", *pytest_arguments, OMP_NUM_THREADS="1"),
-    ]
-    return int(any(checks))
+    # Two torch processes starve each other unless each keeps to one thread.
+    os.environ.update(OMP_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
+    workers = ("-n", "2", "--dist", "loadgroup", "--no-loadscope-reorder")
+    with ThreadPoolExecutor() as beside:
+        source, training = beside.submit(_check_source), beside.submit(_train_test_model)
+        failed = _module("pytest", *workers, *pytest_arguments)
+        training.result()
+        return int(bool(source.result() or failed))
+
+
+def _check_source() -> int:
+    lint, layout = _module("ruff", "check", "."), _module("ruff", "format", "--check", ".")
+    return _check_types() or lint or layout
+
+
+def _train_test_model() -> None:
+    """Its loader trains it on first use, which takes minutes. No test should wait for that."""
+    if any((VENV / "test-model").glob("*.safetensors")):
+        return
+    load: Prompt = {
+        "model": {"class_type": "DiffBodyTestCheckpoint", "inputs": {}},
+        "shown": {"class_type": "PreviewAny", "inputs": {"source": ["model", 0]}},
+    }
+    with tempfile.TemporaryDirectory() as base, running_host(Path(base)) as host:
+        host.run(load)
 
 
 def _module(*arguments: str, cwd: Path = ROOT, **environment: str) -> int:

@@ -106,5 +106,12 @@ def _install_packages(development: bool) -> None:
     print("Installing packages. The first time, this takes some minutes.", flush=True)
     pending = STAMP.with_suffix(".pending")
     pending.write_text("\n".join(wanted), "utf-8")
-    _pip("install", "-r", pending, "-c", pins)
+    if development:  # uv takes a fraction of pip's time, and the tests need it anyway
+        _pip("install", "uv")
+        # Python compiles what it imports, and keeps that unless it has been told not to.
+        options = ["--quiet", *["--compile-bytecode"] * sys.dont_write_bytecode]
+        uv = [str(PYTHON), "-m", "uv", "pip", "install", "--python", str(PYTHON)]
+        subprocess.run([*uv, *options, "-r", pending, "-c", pins], check=True)
+    else:
+        _pip("install", "-r", pending, "-c", pins)
     pending.replace(STAMP)

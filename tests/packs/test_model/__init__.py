@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 import folder_paths
+from filelock import FileLock
 
 from . import families, networks, onnx_file, training
 
@@ -24,7 +25,8 @@ def _offer_identity():
 
 
 def trained():
-    model, adapter = training.load_trained(networks.model(), networks.adapter())
+    with FileLock(training.CACHE / "training.lock"):  # one host trains, and the others wait for it
+        model, adapter = training.load_trained(networks.model(), networks.adapter())
     model.cached_patcher_init = (lambda disable_dynamic: trained()[0], ())  # loads it again
     return model, adapter
 
