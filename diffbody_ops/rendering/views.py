@@ -13,7 +13,7 @@ from ..body.model import orientations_of
 from ..body.skeleton import ANKLES, BODY_JOINTS, Joint, Pose
 from ..body.stance import shortest_turn
 from ..core.box import Box
-from ..core.pixels import Grid, cut, inside, resize
+from ..core.pixels import Grid, cut, grow, inside, joined_to, resize
 from ..editing.edit import with_pose
 from ..editing.limbs import from_orientations, settled
 from ..fitting.body import Body
@@ -29,6 +29,7 @@ NEARER_DEGREES = 8.0  # another photo is drawn from only if it is nearer by this
 # face: so it serves only up to the first angle, and once the first photo is past the second.
 NEAR_DEGREES, FACE_HIDDEN_DEGREES = 70.0, 110.0
 MOST_HEAD_DEGREES = 15.0  # from how that photo has the head, whose fit is poor without a face
+SCRAP_M = 0.015  # half the width of the widest
 _ENDS = [Joint.HEAD, Joint.PELVIS, Joint.LEFT_KNEE, Joint.RIGHT_KNEE, *ANKLES]
 _LEVEL = torch.tensor([1.0, 0, 1])
 
@@ -98,5 +99,8 @@ def draw_view(avatar: Avatar, view: Avatar) -> Drawing:
     unseen = drawn.unseen and Unseen(
         grid, invented, grid.take_from(Grid(box, drawn.grid.size), drawn.unseen.guessed, 0)
     )
-    colour, opacity = placed(drawn.colour), placed(drawn.opacity)
+    # What stays behind in that photo, as a scrap of a sleeve does, has no place in ours.
+    opacity, px_per_m = placed(drawn.opacity), avatar.texture.cutout.cells_per_m / grid.scale
+    whole = grow(joined_to(opacity > 0.02, grow(opacity > 0.5, -SCRAP_M * px_per_m)), 2)
+    colour, opacity = placed(drawn.colour) * whole[..., None], opacity * whole
     return Drawing(grid, colour, opacity, invented, torch.ones_like(invented), unseen)
