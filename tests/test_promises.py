@@ -42,16 +42,6 @@ LARGE = {
     "arms": (ShapeEdit(), PoseEdit("a_pose", upper_body_only=True)),
     "weight": (ShapeEdit(add_kg=20, face_strength=0), PoseEdit()),
 }
-# Faults that are known and not yet mended, by the test's id. Delete a line once it passes.
-KNOWN = {
-    "test_what_was_not_named_does_not_move[hood-weight]": "the face changes at a strength of 0",
-}
-
-
-@pytest.fixture(autouse=True)
-def known_faults(request):
-    if reason := KNOWN.get(request.node.name):
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
 
 
 @pytest.fixture(scope="module", params=[*THUMBNAILS, "standing", "dancing"])

@@ -105,7 +105,8 @@ def main() -> None:
     arguments.add_argument("--views", type=int, default=2, help="of each photo")
     arguments.add_argument("--epochs", type=int, default=16)
     arguments.add_argument("--start", type=Path, help="a head to go on from")
-    given, sex_of, views = arguments.parse_args(), sex_teacher(default_models()), {}
+    given, sex_of = arguments.parse_args(), sex_teacher(default_models())
+    views: dict[Path, tuple[Labels, float]] = {}
     given.cache.mkdir(parents=True, exist_ok=True)
     photos = [photo for photo in training_photos(given.set) if photo.stem in outlined()]
     with torch.no_grad():

@@ -37,8 +37,8 @@ from .shape import ShapeEdit, solve_shape
 from .transfer import markers, placed, untwisted, without_noise
 
 REAL_FACE = 0.5  # the `face_strength` at which a face changes as real ones do
-MOST_LAG = 15.0  # degrees
-_LAGGING = {Joint.NECK: 0.18, Joint.HEAD: 0.42}  # the share of a turn by which each lags behind it
+MOST_LAG = 10.0  # degrees
+_LAGGING = {Joint.NECK: 0.08, Joint.HEAD: 0.2}  # the share of a turn by which each lags behind it
 
 
 @torch.no_grad()

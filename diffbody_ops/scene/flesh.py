@@ -8,8 +8,8 @@ from scipy.interpolate import RBFInterpolator
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.skeleton import ARM_JOINTS, Part
-from ..core.pixels import Grid, blur, depth_in, ramp, sample, spread
+from ..body.skeleton import ARM_JOINTS, Joint, Part
+from ..core.pixels import Grid, blur, centres, depth_in, ramp, sample, spread
 from ..core.raster import Fragments, rasterise
 from ..fitting.body import Body
 from ..perception.items import Item
@@ -23,6 +23,7 @@ CELLS_PER_M = 100
 SPAN_M = 0.022  # cloth spans the body's forms by this much
 # Cloth over a swelling is stretched, so its print is magnified, and it is carried down.
 LENS_M, SAG = 0.045, 0.4  # for each unit of slope, and for each of depth
+FACE_M = (0.13, 0.22)  # and toward the head, whose chin it would push up
 RIM_M = 0.06  # toward the outline both fade, since that is the survey's to say
 
 # The power of weight by which the face widens at each point from the ear down to the chin. The
@@ -78,6 +79,8 @@ def bulge_px(avatar: Avatar, nodes_px: Tensor) -> Tensor:
     own = (broad - blur(broad, 0.15 * CELLS_PER_M)).maximum(0.3 * broad.clamp(max=0))
     motion_m = -LENS_M * slope + SAG * own[..., None] * torch.tensor([0, 1])
     motion = motion_m * inside[..., None] * CELLS_PER_M / grid.scale
+    head = grid.to_cells(avatar.body.camera.project(avatar.body.bones.positions[Joint.HEAD]))
+    motion *= ramp((centres(grid.size) - head).norm(dim=-1, keepdim=True) / CELLS_PER_M, *FACE_M)
     return torch.cat(
         [sample(motion, some[None], 0)[0] for some in grid.to_cells(nodes_px).split(30_000)]
     )

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..body.model import Bones
-from ..body.skeleton import BODY_JOINTS, Joint
+from ..body.skeleton import BODY_JOINTS, COLLARS, Joint
 from ..core.pixels import blur, look_up, ramp
 from ..texture.avatar import Avatar
 from ..texture.form import Form
@@ -21,7 +21,7 @@ from .reshape import held_at_frame, shape_field
 # Up to this turn the trunk is the photo's own sheet, slid around an ellipse. Past it, the sheet's
 # far side would fold away, and it is closed into a solid.
 FAR_DEGREES = 48.0
-DEPTH_NOISE, TRUE_LEAN_M = 0.6, (0.2, 0.5)  # the share that is dropped, until the lean is this
+UPPER_BODY = [Joint.PELVIS, Joint.SPINE1, Joint.SPINE2, Joint.SPINE3, *COLLARS]
 MOST_SLIDE = 0.42  # of the half width; at 0.67 the far side has no width left
 
 
@@ -105,17 +105,13 @@ def moved_sheet(motion: Motion, form: Form) -> Sheet:
     if motion.far:
         return Sheet(cells, posed[..., 2])
 
-    # A slight bend toward the lens is mostly the fit's noise, and a turn would show it sideways.
-    lean_m = form.middle - motion.before.positions[Joint.PELVIS, 2]
-    noise_m = lean_m * DEPTH_NOISE * ramp(lean_m.abs(), *TRUE_LEAN_M[::-1])
-    ray = normalize(middle, dim=-1)
-    flatter = posed - noise_m[..., None] * (ray @ motion.turns[Joint.PELVIS].T)
-    cells = cutout.project(flatter)
-    toward = (turns @ -ray[..., None])[..., 0]
-    slide = (cutout.project(flatter + 0.1 * toward) - cells) / (0.1 * cutout.cells_per_m)
+    toward = (turns @ -normalize(middle, dim=-1)[..., None])[..., 0]
+    slide = (cutout.project(posed + 0.1 * toward) - cells) / (0.1 * cutout.cells_per_m)
     along = blur(torch.gradient(cells, dim=1)[0].contiguous(), 2) / form.lattice.step
     narrowed, ratio = along.norm(dim=-1, keepdim=True), form.roundness[..., None]
-    width = torch.hypot(narrowed, ratio * slide.norm(dim=-1, keepdim=True))
+    # The trunk's flank does not come into view: on one side an arm would cover it.
+    flank = 1 - blur((form.weights[..., UPPER_BODY].sum(-1) > 0.5).float(), 6.0)[..., None]
+    width = torch.hypot(narrowed, flank * ratio * slide.norm(dim=-1, keepdim=True))
     slide = ratio * slide
     slide = slide * (MOST_SLIDE * width / slide.norm(dim=-1, keepdim=True).clamp_min(1e-6)).clamp(
         max=1

@@ -137,8 +137,8 @@ def _best(
         )
         costs.append(cost)
     which, y, x = np.unravel_index(int(torch.stack(costs).argmin()), (len(costs), *costs[0].shape))
-    corner = grid.to_px(torch.tensor([x - pad_x, y - pad_y])).round().long().tolist()
-    return sources[which], Box(*corner, *box.size)
+    left, top = grid.to_px(torch.tensor([x - pad_x, y - pad_y])).round().long().tolist()
+    return sources[which], Box(left, top, *box.size)
 
 
 def _paste(

@@ -187,7 +187,7 @@ def _is_whole(tip: Tip, body: Body, side: int, cutout: Cutout, pieces: Pieces, h
     marks = body.keypoints.points[ARMS[side][1]]
     fingers = look_up(grow(arm, 0.012 * unit), cutout.grid.to_cells(marks[5:, :2]))
     hidden = (marks[:, 2] > 0).sum() > 12 and fingers.float().mean() < 0.7
-    return not hidden and area_m2 > max(HAND_M2, NARROWEST_HAND_M * tip.length_m)
+    return not bool(hidden) and area_m2 > max(HAND_M2, NARROWEST_HAND_M * tip.length_m)
 
 
 def _is_open(side: int, cutout: Cutout, pieces: Pieces) -> bool:

@@ -266,8 +266,13 @@ def _hair(view: TrunkView, piece: Tensor) -> tuple[Tensor, Tensor]:
     """`Layer.whole` and `Layer.seen` of the hair, which carries on behind a hand."""
     chart, unit, own = view.chart, view.unit, piece == Piece.HAIR
     arms = among(piece, (*ARM_PIECES, *HELD_PIECES)) & (chart.alpha > 0.5)
-    behind = arms & grow(grow(view.hair, 0.09 * unit), -0.09 * unit)
-    opacity = chart.alpha * ramp(blur((own | behind).float(), max(0.002 * unit, 0.8)), 0.2, 0.8)
+    # A bit that touches neither head nor trunk is a dark spot on a hand.
+    worn = joined_to(view.hair, grow((piece == Piece.CORE) & (chart.alpha > 0.5), 2))
+    loose = grow(view.hair & ~worn, 3)
+    behind = arms & grow(grow(worn, 0.09 * unit), -0.09 * unit)
+    opacity = chart.alpha * ramp(
+        blur(((own & ~loose) | behind).float(), max(0.002 * unit, 0.8)), 0.2, 0.8
+    )
     colour, real = chart.colour, torch.ones_like(opacity)
     if behind.any():
         known = view.hair & ~grow(behind, 2)
