@@ -24,8 +24,9 @@ from diffbody_ops.core.pixels import centres, look_up
 from diffbody_ops.editing.pose import PoseEdit
 from diffbody_ops.fitting.body import Body
 from diffbody_ops.fitting.fit import fit_body
-from diffbody_ops.perception.items import Item, among
+from diffbody_ops.perception.items import Item, Limb, among
 from diffbody_ops.texture.project import project_texture
+from parsing.arms import labels_of, outlined
 from parsing.street import read_items, read_photo, test_photos
 
 TURN = 30
@@ -53,6 +54,7 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=12)
     arguments = parser.parse_args()
     confusion = torch.zeros(len(Item) ** 2)
+    arms = torch.zeros(2)
     bags, legs, bmis, turns = [], [], [], []
     for index, path in enumerate(test_photos(arguments.folder)):
         body, truth = fit_body(read_photo(path), NETWORKS), read_items(path)
@@ -62,6 +64,12 @@ def main() -> None:
         bag, our_bag = truth == Item.CARRIED, ours == Item.CARRIED
         if bag.sum() > 1200:
             bags.append(bool((bag & our_bag).sum() > 0.5 * (bag | our_bag).sum()))
+        if path.stem in outlined():
+            limbs = look_up(outline.limbs, outline.grid.to_cells(centres(body.camera.size)))
+            drawn = labels_of(path, body.keypoints.points).limbs
+            for arm in (Limb.LEFT_ARM, Limb.RIGHT_ARM):
+                one, other = ((each == arm) & (truth > 0) & ~bag for each in (limbs, drawn))
+                arms += torch.stack([(one & other).sum(), (one | other).sum()])
         legs.append(legs_together(ours, body) == legs_together(truth, body))
         bmis.append(measure(body.model, body.shape).bmi)
         if index < arguments.turns:
@@ -71,6 +79,7 @@ def main() -> None:
     ious = counts.diagonal() / (counts.sum(0) + counts.sum(1) - counts.diagonal())
     print(", ".join(f"{item.name.lower()} {ious[item]:.2f}" for item in Item))
     print(f"mean IoU {ious.mean():.3f}; bags found {sum(bags)} of {len(bags)}")
+    print(f"IoU of the arms with their model-labelled outlines: {arms[0] / arms[1]:.2f}")
     print(f"legs apart or together, judged right: {sum(legs)} of {len(legs)}")
     low, middle, high = np.percentile(bmis, [5, 50, 95])
     usual = sum(18.3 <= bmi <= 28 for bmi in bmis)

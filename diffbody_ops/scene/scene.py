@@ -21,20 +21,12 @@ from ..texture.ribbon import turned
 from ..texture.shoulder import Shoulder
 from . import placed as order
 from .armpit import smoothly_joined
-from .limbs import (
-    Bearing,
-    as_shown,
-    bearing_of,
-    placed_ribbon,
-    placed_thing,
-    placed_tip,
-    seam_holds,
-    swing_of,
-)
+from .limbs import Bearing, as_shown, bearing_of, placed_ribbon, seam_holds, swing_of
 from .motion import Motion, Sheet, moved_sheet, trunk_surface
 from .placed import PARTED_M, Join, Placed
 from .riding import ridden_up, shrugged
 from .shoes import shod
+from .tips import placed_thing, placed_tip
 
 STILL_LEGS_M = 0.03  # legs that move less than this against the hips are drawn with the trunk
 ALIKE = (0.3, 0.15)  # colours from which a shoulder is of its sleeve's cloth

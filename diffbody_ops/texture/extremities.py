@@ -19,7 +19,8 @@ from ..perception.items import Item, Stretch, among, trait
 from ..perception.keypoints import ARMS
 from ..perception.parser import distance_to_bones
 from .cutout import Cutout
-from .limb import LimbView, Ribbon, mirror_ribbon, ribbon_of, ribbon_rows, tapered, view_limb
+from .limb import Ribbon, mirror_ribbon, ribbon_of, tapered
+from .limb_view import LimbView, ribbon_rows, view_limb
 from .model_hand import model_hand
 from .pieces import ARM_PIECES, HELD_PIECES, Piece, Pieces
 from .shoulder import Shoulder
