@@ -29,9 +29,9 @@ HANDLE_M, STRAP_M, MOST_HANDLES = 0.42, 0.8, 4
 _STATIONS = torch.linspace(0.06, 0.94, 36)
 
 
-def thick(carried: Tensor, unit: float) -> Tensor:
+def thick(carried: Tensor, unit: float, thin_m: float = THIN_M) -> Tensor:
     """Bool carried things without their straps."""
-    return carried & grow(grow(carried, -THIN_M * unit), 1.5 * THIN_M * unit)
+    return carried & grow(grow(carried, -thin_m * unit), 1.5 * thin_m * unit)
 
 
 def with_straps(items: Tensor, image: Tensor, points: Tensor, unit: float) -> Tensor:

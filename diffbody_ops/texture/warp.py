@@ -16,11 +16,12 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..body.skeleton import Joint, Part
-from ..core.pixels import depth_in, grow, inside, look_up, ramp
+from ..core.pixels import depth_in, grow, inside, joined_to, look_up, ramp
 from ..core.raster import facing_camera, vertex_normals
 from ..fitting.body import Body
 from ..fitting.surface import ARMS, FEET, HANDS, LEGS, factorised, laplacian, surface_of
 from ..perception.items import Item, among
+from ..perception.straps import thick
 from .cutout import Cutout
 from .lattice import Lattice, lattice_over
 from .pieces import ARM_PIECES, HELD_PIECES, Pieces
@@ -36,6 +37,7 @@ RIGID = 60.0  # how much closer the head, feet and held things follow the body t
 # follows them.
 RIM_M, INNER = 0.03, 0.04
 TOUCHING = 0.3  # a hand that lies on the body goes with it, and drags it little
+LEANING, STRAP_M = 0.004, 0.03  # the pull on such a thing, and half the width of its widest strap
 GAP = 0.03  # of the stiffness, across the background between two limbs
 NEIGHBOURS = 6
 SLIT_M = 0.006  # half the width of the widest gap in the matte that is taken for a flaw
@@ -90,10 +92,15 @@ def build_warp(
         lower &= among(piece, (arm, thing)) & (look_up(alpha, nodes) > 0.5)
         if (lower & look_up(grow(core, STEP_M * unit), nodes)).sum() > 3:
             weights = torch.where(lower, TOUCHING, weights)
+    # A thing that lies against the body goes where that pushes it, and a strap bends.
+    things = (among(pieces.piece, HELD_PIECES) | (pieces.items == Item.CARRIED)) & (alpha > 0.5)
+    leaning = joined_to(things, grow(core & ~things, STEP_M * unit))
+    weights = torch.where(look_up(leaning, nodes), LEANING, weights)
+    straps = look_up(leaning & ~thick(things, unit, STRAP_M), nodes)
     weights = weights * look_up(alpha, nodes) * inside(nodes, cutout.grid.size) + 1e-5
 
     rigid = held | (on_arm & among(parts, HANDS)) | (items == Item.CARRIED)
-    rigid &= look_up(grow(alpha > 0.5, STEP_M * unit), nodes)
+    rigid &= ~straps & look_up(grow(alpha > 0.5, STEP_M * unit), nodes)
     edges, bending = lattice.edges, _bending(lattice.index, look_up(alpha, nodes) > 0.5)
     system = sparse.diags_array(weights.double().numpy()) + STIFFNESS * bending
     system = system + GRIP_STIFFNESS * laplacian(edges[rigid[edges].all(1)], count)
