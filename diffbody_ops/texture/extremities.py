@@ -35,6 +35,7 @@ BENEATH = 0.14  # the share of a limb's width that must be missing for something
 THING_M2 = 0.002
 SAME_HUE = 0.07  # an arm that is further from the face in hue is inked, gloved or misread
 FOOT_M2 = 0.003
+BRIGHTEST = 0.9  # of a drawn hand's colour, which needs room for its highlights
 USUAL_SKIN = torch.tensor([0.78, 0.6, 0.5])  # for a person who shows none
 
 
@@ -87,6 +88,7 @@ def arms_of(
             colour = skin if tone is None else tone
             hues = normalize(torch.stack([colour, face]), p=1, dim=1)
             colour = face if hues.diff(dim=0).norm() > SAME_HUE else colour
+            colour = colour * (BRIGHTEST / colour.max()).clamp(max=1)
             tip = model_hand(
                 body.model, body.shape, HANDS[side], thumb_right, colour, unit, holds[side]
             )
@@ -200,7 +202,7 @@ def _is_open(side: int, cutout: Cutout, pieces: Pieces) -> bool:
 def _lit(colours: Tensor) -> Tensor:
     """The mean of (N, 3) colours, without shade, dark features or highlights."""
     order = colours.sum(1).argsort()
-    return colours[order[len(order) // 2 : len(order) * 9 // 10 + 1]].mean(0)
+    return colours[order[len(order) * 9 // 20 : len(order) * 17 // 20 + 1]].mean(0)
 
 
 def _skin_colour(cutout: Cutout, pieces: Pieces, where: Sequence[Piece]) -> Tensor:

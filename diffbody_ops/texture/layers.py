@@ -43,7 +43,8 @@ from .trunk import TrunkView, trunk_pictures
 
 # Depths inside the trunk's outline.
 ON_TRUNK_M, BESIDE_M = 0.02, (-0.26, -0.16)
-LIMBS_KEEP, FACE_KEEPS = 0.9, 0.8  # the shares of their form, in a turn
+_LEGS = [*(joint for leg in LEG_JOINTS for joint in leg), Joint.LEFT_FOOT, Joint.RIGHT_FOOT]
+LIMBS_KEEP, LEGS_KEEP, FACE_KEEPS = 0.9, 0.75, 0.8  # the shares of their form, in a turn
 THING_M = 0.006
 CROTCH_M = (0.085, 0.15)  # below the hip joints, the trunk gives way to the legs between these
 
@@ -89,6 +90,8 @@ class Layers:
         person, piece = cutout.alpha > 0.5, self.pieces.piece
         parts = among(piece, (*ARM_PIECES, *HELD_PIECES)) | (self.pieces.items == Item.CARRIED)
         kept = LIMBS_KEEP * look_up(grow(parts & person, 0.008 * cutout.cells_per_m), places)
+        legs = look_up(person & trait(self.pieces.items, "on_legs"), places)
+        kept = kept.maximum(LEGS_KEEP * legs * self.form.weights[..., _LEGS].sum(-1))
         marks = keypoints.points[FACE][17:68][keypoints.found[FACE][17:68], :2]
         face = grow(
             polygon(cutout.grid.to_cells(marks), cutout.grid.size), 0.012 * cutout.cells_per_m

@@ -87,7 +87,7 @@ def model_hand(
         ]
     )
     colour = tint * light**SHADE
-    colour = colour / colour[drawn.covered].quantile(0.42, 0)
+    colour = colour / colour[drawn.covered].quantile(0.48, 0)
     colour = skin * torch.where(colour > 1, colour**HIGHLIGHT, colour)
     gloss = (normal @ LIGHT)[..., None].clamp_min(0) ** 8 * ramp(hollow, 1, 0)
     colour = (
