@@ -215,7 +215,9 @@ def _add_wisps(colour: Tensor, scene: Scene, grid: Grid) -> None:
     places = form.lattice.places
     near = ramp((scene.sheet.cells - places).norm(dim=-1) / cutout.cells_per_m, *WISPS_M[::-1])
     calm = sample(texture.plate.calm, texture.plate.grid.to_cells(cutout.grid.to_px(places)))
-    share = torch.maximum(near, form.weights[..., Joint.HEAD] ** 2 * calm) * (1 - scene.parted)
+    share = torch.maximum(
+        near, (form.weights[..., Joint.HEAD] ** 2).clamp_min(not scene.hands_leave) * calm
+    ) * (1 - scene.parted)
     faces = grid_faces(torch.arange(share.numel()).view_as(share))
     faces = faces[share.flatten()[faces].amax(1) > 0.01]
     seen_px = cutout.grid.to_px(scene.sheet.cells).flatten(0, 1)

@@ -220,7 +220,7 @@ def _wrist_colour(view: LimbView) -> Tensor | None:
     if skin.sum() < 0.003 * view.unit**2:
         return None
     last_m = view.along_m[skin.any(1)].max()
-    return _lit(view.chart.colour[skin & (view.along_m > last_m - 0.12)[:, None]])
+    return view.chart.colour[skin & (view.along_m > last_m - 0.1)[:, None]].quantile(0.58, 0)
 
 
 def _cloth_near(body: Body, cutout: Cutout, view: LimbView, joint: Joint) -> Tensor:

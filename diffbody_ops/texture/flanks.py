@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool1d
 
-from ..core.pixels import grow, joined_to, ramp
+from ..core.pixels import distance_to, grow, joined_to, ramp
 from ..perception.items import Item, among
 from .curves import between, beyond, bridged, extents, fair_curves, smoothed
 
@@ -22,7 +22,8 @@ FLARE = 0.25  # the most that cloth stands out for each unit that it hangs down
 RIM_M = 0.005  # beside what lay on the trunk, its pixels are not trusted
 # Up to this much of a hidden flank is made by stretching the cloth beside it, over so many times
 # that width. Hems and stripes then run on, and the arm's shadow becomes the flank's shade.
-MOST_STRETCH_M, STRETCHED = 0.022, 3.5
+MOST_STRETCH_M, STRETCHED = 0.027, 3.5
+STRETCH_SLOPE = 0.3
 _OUTWARD = torch.tensor([[-1.0], [1.0]])
 
 
@@ -63,10 +64,13 @@ def flanks_of(shown: Shown, armpit_row: float) -> Flanks:
     cloth, unit = shown.cloth, shown.unit
     below = (torch.arange(len(cloth)) - armpit_row) / unit
     curves, seen, free, used = _edges(shown, below > 0)
-    hidden = (curves - seen + RIM_M * unit).clamp(0, MOST_STRETCH_M * unit) * ~free * used
-    pool = 2 * round(0.025 * unit) + 1
-    stretch = smoothed(-max_pool1d(-hidden, pool, 1, pool // 2), 0.018 * unit) * ramp(
-        below, 0, 0.08
+    hidden = (curves - seen + 1.5 * RIM_M * unit).clamp(0, MOST_STRETCH_M * unit) * ~free * used
+    pool = 2 * round(0.02 * unit) + 1
+    # It starts gently where the outline leaves the photo's own, so that no step shows there.
+    gently = torch.stack([distance_to(one[None].contiguous())[0] for one in free]) * STRETCH_SLOPE
+    stretch = max_pool1d(hidden, pool, 1, pool // 2).minimum(gently)
+    stretch = smoothed(smoothed(stretch, 0.015 * unit).minimum(gently), 2.0) * ramp(
+        below, -0.02, 0.05
     )
     edges = _OUTWARD * torch.stack([bridged(one, used) for one in curves - stretch])
     depths = _OUTWARD[..., None] * (edges[..., None] - torch.arange(cloth.shape[1]) - 0.5)

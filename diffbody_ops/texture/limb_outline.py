@@ -76,7 +76,9 @@ def outline_of(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
 
     apart = distance_to(~view.own & ~open_air & ~grow(open_air, 1.5))
     dropped = torch.where(missing > 0.008 * unit, SHADOW_M, RIM_M)[:, None] * unit + 1
-    dropped = dropped + 2 * SHADOW_M * unit * view.odd * (view.items == Item.SKIN)
+    light, skin = chart.colour.mean(-1), view.own & (view.items == Item.SKIN)
+    specks = view.odd & skin & (light < 0.5 * light[skin].median())
+    dropped = dropped + 2 * SHADOW_M * unit * grow(specks, 1)
     return full, narrow, view.plain & (apart > dropped) & (chart.alpha > 0.8)
 
 
@@ -87,9 +89,11 @@ def without_flaps(view: LimbView, edges: Tensor) -> Tensor:
     bare = ~grow((within & ~skin).any(1)[None], HEM_M * view.unit)[0]
     if not bare.any():
         return torch.ones(1)
-    own = between(torch.stack([bridged(one, bare) for one in edges]), skin.shape[1])
+    # An arm is thicker toward the shoulder.
+    wider = torch.tensor([[-1], [1]]) * 0.15 * distance_to(bare[None].contiguous())
+    own = between(torch.stack([bridged(one, bare) for one in edges]) + wider, skin.shape[1])
     near = _nearness(bare, 0.15 * view.unit)[:, None] > 0.5
-    return torch.maximum(own, blur((~(skin & near)).float(), 0.7))
+    return torch.maximum(own, blur((~(skin & near) | grow(view.own, 1)).float(), 0.7))
 
 
 def _nearness(rows: Tensor, reach: float) -> Tensor:

@@ -56,7 +56,7 @@ class LimbView:
     @cached_property
     def plain(self) -> Tensor:
         """Its own pixels, without scraps of other things along its edges."""
-        odd = self.odd | (
+        odd = (self.odd & (self.items != Item.SKIN)) | (
             self.own & (self.items != _mostly(self.items, self.own, self.unit)[:, None])
         )
         plain, widths = self.own & ~grow(self.foreign, 0.008 * self.unit), self.own.sum(1)

@@ -36,6 +36,7 @@ FILL_CELLS = 170_000
 CONTEXT_M = 0.3  # how much of the scene around the person the fill draws on
 # The ring around the matte that is filled too: it holds stray hairs, glow and sharpening halos.
 RING_M, HAIR_RING_M, FEATHER_M = 0.008, 0.014, 0.012
+WISPS_M = 0.03  # more around hair, where the scene is plain enough to tell wisps from it
 HAND_RING_M = 0.03  # the outline is least sure of fingers, handles and tassels
 BUSY = (0.012, 0.04)  # the contrast of a plain scene, and of a busy one
 LOOSE_CONTRAST, LOOSE_M, LOOSE_M2 = 0.22, 0.35, 0.01  # of a strap: its least, longest and largest
@@ -77,7 +78,7 @@ def clean_plate(body: Body, matte: Tensor, given: Tensor | None) -> Plate:
     hair = grid.take_from(outline.grid, outline.hair.float(), 0) > 0.5
     calm = _calm(photo, ~grow(person, AURA_M * unit), unit)
     hole = distance_to(person) <= (RING_M * unit * calm).clamp_min(1.5)
-    hole |= distance_to(hair) <= HAIR_RING_M * unit * (0.5 + 0.5 * calm)
+    hole |= distance_to(hair) <= unit * (0.5 * HAIR_RING_M + WISPS_M * calm)
     joints = grid.to_cells(body.camera.project(body.bones.positions))[:, None]
     wrists, knuckles = joints[[arm[2] for arm in ARM_JOINTS]], joints[list(KNUCKLES)]
     hands = wrists.lerp(knuckles, torch.tensor([[0.5], [2.0]]))
