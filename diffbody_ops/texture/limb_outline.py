@@ -65,6 +65,7 @@ def outline_of(view: LimbView, twin: LimbView) -> tuple[Tensor, Tensor, Tensor]:
     reach_m = torch.where(side_items == Item.SKIN, reach_m + SKIN_M, reach_m)
     weights = (EDGE_M / torch.where(in_view, reach_m, HIDDEN_M)) ** 4
     hems = (side_items == Item.SKIN).diff(dim=1, prepend=side_items[:, :1] == Item.SKIN) & in_view
+    hems &= grow((item != Item.SKIN)[None], 2 * HEM_M * unit)
     full = fair_curves(targets, weights, max(EDGE_M * unit, 1.2), hems)
     full = full.mean(0) + outward * full.diff(dim=0).clamp_min(0.02 * unit) / 2
     to_end_m = view.lengths_m.sum() - view.along_m

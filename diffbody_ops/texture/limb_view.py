@@ -56,9 +56,11 @@ class LimbView:
     @cached_property
     def plain(self) -> Tensor:
         """Its own pixels, without scraps of other things along its edges."""
-        odd = (self.odd & (self.items != Item.SKIN)) | (
-            self.own & (self.items != _mostly(self.items, self.own, self.unit)[:, None])
-        )
+        usual = self.items == _mostly(self.items, self.own, self.unit)[:, None]
+        odd = self.odd & (self.items != Item.SKIN)
+        for item in self.items[self.own & ~usual].unique().tolist():  # a slanted hem is no scrap
+            region = self.own & (self.items == item)
+            odd |= region & ~joined_to(region, usual)
         plain, widths = self.own & ~grow(self.foreign, 0.008 * self.unit), self.own.sum(1)
         for scrap in pieces(joined_to(odd, grow(~self.own, 2)), 3):
             rows = scrap.any(1)
