@@ -146,7 +146,11 @@ def _draw(placed: Placed, avatar: Avatar, grid: Grid) -> _Patch | None:
     order, parted, tucked = drawn.interpolate(states).unbind(-1)
     whole = sample(layer.whole, texels, sharp=True).clamp_(0, 1)
     kept, shown, clean, light = sample(layer.seen, texels).unbind(-1)
-    opacity = torch.lerp(kept, whole[..., 3], parted) * drawn.covered
+    # A layer gives up a pixel only once its neighbours are half whole, so that no hole opens.
+    changed = torch.where(whole[..., 3] < kept, ramp(parted, 0.5, 1), parted)
+    opacity = torch.lerp(kept, whole[..., 3], changed) * drawn.covered
+    # Each state colours a pixel by its share of the opacity: a rim that fades keeps its colour.
+    of_whole = (parted * (whole[..., 3] + 1e-3) / (opacity + 1e-3)).clamp_(max=1)
     if placed.takes_shadow and not placed.closed:  # a stretched flank keeps its edge's sharpness
         stretch = 1 / torch.gradient(texels[..., 0], dim=1)[0].abs().clamp(0.4, 1)
         opacity = ((opacity - 0.5) * stretch + 0.5).clamp_(0, 1)
@@ -154,7 +158,7 @@ def _draw(placed: Placed, avatar: Avatar, grid: Grid) -> _Patch | None:
     if placed.closed:  # anti-aliased inward, where there are values to draw with
         opacity = ramp(blur(drawn.covered.float(), 1.2), 0.5, 0.85) * drawn.covered
     source_px = grid.to_px(centres(box.size) + corner) + flow_px
-    real = torch.lerp(shown, clean, parted) * inside(source_px, avatar.body.camera.size)
+    real = torch.lerp(shown, clean, of_whole) * inside(source_px, avatar.body.camera.size)
     order = order + TUCKED * tucked * (shown < 0.3)
     return _Patch(
         placed, box, opacity, order, real, 1 + (light - 1) * parted, flow_px, whole[..., :3]

@@ -318,7 +318,7 @@ def _held(cutout: Cutout, pieces: Pieces, side: int) -> Layer | None:
     # Made things have smooth edges, and only their straps are thin.
     bulk = thick(opacity > 0.5, unit)
     straps = ramp(distance_to((opacity > 0.5) & ~grow(bulk, 0.008 * unit)) / unit, 0.02, 0.01)
-    opacity = torch.lerp(smooth_outline(grow(opacity > 0.5, -1), THING_M * unit), opacity, straps)
+    opacity = torch.lerp(smooth_outline(opacity > 0.5, THING_M * unit), opacity, straps)
     pure = own & (distance_to((chart.alpha > 0.5) & ~own) > 0.002 * unit + 1)
     pure = pure if pure.any() else own
     real = ramp(blur(pure.float(), 0.7), 0.4, 0.9) * pure

@@ -249,6 +249,8 @@ def test_a_name_that_is_too_long_fails_alone_and_folders_are_no_photos(capsys):
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_during_a_write_leaves_the_old_result_and_nothing_else(monkeypatch, number, code):
+    # A shell starts its background jobs with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     Path("b.png").write_bytes(b"old")
     monkeypatch.setattr(pool, "perform", lambda *_: write_text("new", Path("b.png")))
     monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))

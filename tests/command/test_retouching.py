@@ -110,7 +110,7 @@ def test_a_shoot_shares_one_body_even_through_a_worker_and_a_bad_photo_fails_alo
         return performed(ForkingPickler.loads(ForkingPickler.dumps(tasks)), inputs)
 
     monkeypatch.setattr(batch, "performed", sent)
-    assert edit("a.png bad.png wide.png -o out --same-person --hips-cm 110 --report") == 1
+    assert edit("a.png bad.png wide.png -o out --same-person --hips-cm 100 --report") == 1
     first, second = (json.loads(Path(f"out/{name}.json").read_text()) for name in ("a", "wide"))
     assert first["before"] == second["before"] and first["after"] == second["after"]
     assert Image.open("out/wide.png").width == CLEAN.width + 30

@@ -151,7 +151,7 @@ def test_a_pose_comes_from_another_photo_and_the_shape_does_not(host):
         ({"series": "1 " * 5000}, "limit of 4096"),
         ({"series": "5, -150"}, "Edit 2 of 2.*out of range"),
         ({"series": "-2,5"}, "ambiguous"),
-        ({"series": "60, 120"}, "`series` gives.*`add_kg`.*set `series_of` to weight_kg"),
+        ({"series": "60, 200"}, "`series` gives.*`add_kg`.*set `series_of` to weight_kg"),
         ({"waist": 60}, "With `waist` at 60"),
         ({"add_kg": 5, "weight_kg": 80}, "`add_kg` is 5, and `weight_kg` is 80"),
         ({"pose_body": ["fit", 0], "pose_person": 2}, "`pose_person` is 2, but the pose has 1"),

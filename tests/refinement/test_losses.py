@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 import pytest
@@ -79,8 +80,9 @@ def test_other_families_are_trained_and_differentiated_with_their_lora(host, fam
 
 @pytest.mark.parametrize("step", ["body", "face"])
 def test_each_loss_rises_when_the_picture_is_damaged(host, step):
-    whole, damaged = check(host, models() | person(**EDIT), "loss_terms", PICTURE, step=step)
-    assert all(damaged[name] > whole[name] for name in whole)
+    """The judges have random weights, which rank only pictures that are near the photo."""
+    whole, damaged = check(host, models() | person(turn=5.0), "loss_terms", PICTURE, step=step)
+    assert all(damaged[name] > whole[name] for name in whole), (whole, damaged)
 
 
 def test_a_shape_edit_halves_the_weights_of_likeness(host):
@@ -124,7 +126,9 @@ def test_each_iteration_shows_its_picture_and_its_loss(host):
                 messages += [message.data] if isinstance(message.data, bytes) else []
             return losses, messages
 
-    losses, messages = asyncio.run(listen())
+    # The browser tests leave an event loop running on the main thread.
+    with ThreadPoolExecutor() as other:
+        losses, messages = other.submit(asyncio.run, listen()).result()
     assert sum(b"JFIF" in message for message in messages) == 3
     for number, loss in enumerate(losses, 1):
         assert f"Iteration {number} of 3: loss {loss:.4f}".encode() in b"".join(messages)
