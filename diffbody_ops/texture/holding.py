@@ -34,18 +34,25 @@ class Carrier:
 
 def things_of(carried: Tensor, carrier: Carrier) -> list[tuple[Tensor, int | None]]:
     """Each bool thing, and the side of the arm that carries it, if one does."""
-    things: list[tuple[Tensor, int | None]] = []
+    things: list[list[Tensor]] = []  # the parts of each, from the largest
     found = [one & carried for one in pieces(grow(carried, 0.01 * carrier.unit))]
     for thing in sorted(found, key=lambda one: -int(one.sum())):
         near = grow(thing, ARM_M * carrier.unit)
-        wholes = [
-            side for one, side in things if thing.sum() < PART * one.sum() and (near & one).any()
-        ]
-        things.append((thing, wholes[0] if wholes else _holder(thing, carrier)))
-    return things
+        for parts in things:
+            if any(thing.sum() < PART * one.sum() and (near & one).any() for one in parts):
+                parts.append(thing)
+                break
+        else:
+            things.append([thing])
+    wholes = [torch.stack(parts).any(0) for parts in things]
+    return [
+        (whole, _holder(parts[0], Box.of_mask(whole), carrier))
+        for whole, parts in zip(wholes, things, strict=True)
+    ]
 
 
-def _holder(thing: Tensor, carrier: Carrier) -> int | None:
+def _holder(thing: Tensor, whole: Box, carrier: Carrier) -> int | None:
+    """By a thing's largest part, and the box of all its parts."""
     unit, box, bulk = carrier.unit, Box.of_mask(thing), thick(thing, carrier.unit)
     bulk = bulk if bulk.any() else thing
     places = bulk.nonzero().flip(1)
@@ -59,11 +66,12 @@ def _holder(thing: Tensor, carrier: Carrier) -> int | None:
     rim = grow(bulk, 2) & ~thing
     by_hand = look_up(distance_to(thing), carrier.arms[:, 2:].mean(1)) < REACH_M * unit
     votes += by_hand * UNSUPPORTED * (rim & ~carrier.person).sum() / rim.sum().clamp_min(1)
-    _, elbow, wrist, tip = carrier.arms[int(votes.argmax())]
+    shoulder, elbow, wrist, tip = carrier.arms[int(votes.argmax())]
     hangs, grip = tip[1] > elbow[1] + 0.2 * unit, wrist.lerp(tip, 0.5)
     rides = hangs and places[:, 1].float().mean() < grip[1] - RIDES_M * unit
-    strapped = box.y < carrier.neck[1] + STRAPPED_M[0] * unit < wrist[1]
-    strapped = strapped and box.height > STRAPPED_M[1] * unit
+    chest = carrier.neck[1] + STRAPPED_M[0] * unit
+    strapped = (box.y < chest or whole.y < shoulder[1]) and chest < wrist[1]
+    strapped = strapped and whole.height > STRAPPED_M[1] * unit
     # Without a hand that can be seen above it, it must touch the forearm.
     lower = elbow.lerp(tip, torch.linspace(0, 1, 12)[:, None])
     touches = look_up(distance_to(thing), lower).min() < 0.7 * REACH_M * unit

@@ -96,6 +96,12 @@ class Layers:
         face = grow(
             polygon(cutout.grid.to_cells(marks), cutout.grid.size), 0.012 * cutout.cells_per_m
         )
+        if len(marks) == 0:  # a face that the frame cuts, or one in profile
+            skin = (self.pieces.items == Item.SKIN) & (piece == Piece.CORE) & person
+            head = self.form.lattice.read(
+                self.form.weights[..., [Joint.HEAD]], centres(cutout.grid.size)
+            )
+            face = skin & (head[..., 0] > 0.5)
         return Stiffness.of(blur(torch.maximum(kept, FACE_KEEPS * look_up(face, places)), 0.6))
 
     @cached_property

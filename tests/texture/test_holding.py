@@ -32,6 +32,15 @@ def test_a_thing_goes_with_the_hand_only_if_that_can_be_holding_it(thing, vote, 
     assert [side for _, side in things_of(thing, carrier)] == [holder]
 
 
+def test_a_bag_is_worn_if_its_strap_reaches_the_shoulder_behind_the_forearm():
+    bag, strap = box(0.2, 0.4, 0.62, 0.95), box(0.19, 0.21, 0.06, 0.56)
+    limbs, hands = (Limb.LEFT_ARM * bag).byte(), (Limb.LEFT_ARM * HAND).byte()
+    person = (X.abs() < 0.18) | HAND | bag | strap
+    carrier = Carrier(person, limbs, hands, ARMS, torch.tensor([0.5, 0.05]) * UNIT, UNIT)
+    assert [side for _, side in things_of(bag, carrier)] == [0]
+    assert [side for _, side in things_of(bag | strap, carrier)] == [None]
+
+
 def test_a_stiff_patch_keeps_its_width_on_a_sheet_that_narrows():
     kept = torch.zeros(40, 40)
     kept[15:25, 17:23] = 1
