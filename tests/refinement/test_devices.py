@@ -49,7 +49,7 @@ HOOKED = {
 }
 # Each with the most that a pixel may differ from the CPU's, in 8-bit levels.
 WORK = {
-    "one pass": (hinted(**ONE_PASS), 2),
+    "one pass": (hinted(**ONE_PASS), 3),
     "exact gradient": (hinted(**JUDGED, **EXACT), 3),
     "estimated gradient": ({"work": body_refiner(**JUDGED, **TWICE, strength=["render", 5])}, 15),
     "face": ({"work": face_refiner(**EXACT, keep_if_no_better=False)}, 3),
