@@ -93,10 +93,10 @@ class Layers:
         legs = look_up(person & trait(self.pieces.items, "on_legs"), places)
         kept = kept.maximum(LEGS_KEEP * legs * self.form.weights[..., _LEGS].sum(-1))
         marks = keypoints.points[FACE][17:68][keypoints.found[FACE][17:68], :2]
-        face = grow(
-            polygon(cutout.grid.to_cells(marks), cutout.grid.size), 0.012 * cutout.cells_per_m
-        )
-        if len(marks) == 0:  # a face that the frame cuts, or one in profile
+        if len(marks):
+            face = polygon(cutout.grid.to_cells(marks), cutout.grid.size)
+            face = grow(face, 0.012 * cutout.cells_per_m)
+        else:  # a face that the frame cuts, or one in profile
             skin = (self.pieces.items == Item.SKIN) & (piece == Piece.CORE) & person
             head = self.form.lattice.read(
                 self.form.weights[..., [Joint.HEAD]], centres(cutout.grid.size)
